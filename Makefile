@@ -1,0 +1,71 @@
+# Every target builds .venv first if it is missing. The stored outputs belong to Python 3.11.
+PYTHON ?= $(shell command -v python3.11 || echo python3)
+VENV ?= .venv
+BIN := $(VENV)/bin
+READY := $(VENV)/.ready
+# Where the grids run: empty for this machine's cores, or a Dask scheduler's address.
+DASK ?=
+
+GRID := KDML_DASK=$(DASK) $(BIN)/python -m kdml._study
+# One BLAS thread, so that sums are taken in the same order whatever the machine's size.
+SERIAL := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1
+NOTEBOOKS := $(SERIAL) $(BIN)/python tools/run_notebooks.py
+PAPER := notebooks/08_tables.ipynb notebooks/09_figures.ipynb
+# These two quote the other notebooks' results, so they run last.
+SUMMARY := notebooks/13_claims.ipynb notebooks/00_start_here.ipynb
+CHAPTERS := $(filter-out $(PAPER) $(SUMMARY),$(sort $(wildcard notebooks/*.ipynb)))
+
+.PHONY: reproduce paper mnist test lint unit nbval wheel matrix book book-check bench lab pins
+.NOTPARALLEL:
+
+reproduce: paper mnist
+	$(GRID) ablation family talk mnist classifier
+	$(NOTEBOOKS) $(CHAPTERS) $(SUMMARY)
+
+paper: $(READY)
+	$(GRID) table2 circles
+	$(NOTEBOOKS) $(PAPER)
+
+mnist: $(READY)
+	$(BIN)/python tools/fetch_mnist.py
+
+test: lint unit nbval
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+unit: $(READY)
+	$(SERIAL) $(BIN)/pytest -q -n 2
+
+nbval: mnist
+	$(SERIAL) $(BIN)/pytest -q -n 2 --dist loadscope --nbval --nbval-current-env notebooks
+
+wheel: $(READY)
+	$(BIN)/python tools/check_install.py
+
+matrix: $(READY)
+	$(BIN)/python tools/check_install.py --matrix
+
+book: $(READY)
+	$(BIN)/python tools/build_book.py
+
+book-check: book
+	$(BIN)/python tools/check_book.py
+
+bench: mnist
+	$(BIN)/python -m benchmarks
+
+lab: $(READY)
+	$(BIN)/jupyter lab --ip 127.0.0.1 notebooks
+
+pins: $(READY)
+	$(BIN)/uv pip compile -q pyproject.toml --all-extras --universal --python-version 3.11 \
+		--no-header --no-annotate -o constraints.txt
+
+$(READY): pyproject.toml constraints.txt
+	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install -q -c constraints.txt uv
+	$(BIN)/uv pip install -q --python $(BIN)/python -c constraints.txt -e ".[dev]"
+	touch $@

@@ -1,0 +1,30 @@
+"""Kernel Density Metric Learning and LMNN. The names in ``__all__`` are the whole public API."""
+
+from importlib import import_module
+from typing import Any
+
+__version__ = "1.0.0"
+
+# Imported on first use, so that `kdml --help` does not wait for scikit-learn and numba.
+_HOMES = {
+    "DensityFeatures": "_estimators.features",
+    "EnergyClassifier": "_estimators.energy",
+    "KDML": "_estimators.kdml",
+    "KDMLClassifier": "_estimators.classifier",
+    "LMNN": "_estimators.lmnn",
+    "evaluate": "_estimators.evaluation",
+    "load": "_estimators.model_file",
+}
+__all__ = [*_HOMES, "datasets"]
+
+
+def __getattr__(name: str) -> Any:
+    if name == "datasets":
+        return import_module(".datasets", __name__)
+    if name in _HOMES:
+        return getattr(import_module(f".{_HOMES[name]}", __name__), name)
+    raise AttributeError(f"module 'kdml' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)

@@ -1,0 +1,35 @@
+"""Run notebooks through papermill, and store their outputs only if every cell succeeds."""
+
+import os
+import sys
+from pathlib import Path
+
+import nbformat
+import papermill
+
+ROOT = Path(__file__).resolve().parent.parent
+
+
+def run(path: Path) -> None:
+    """Run one notebook in ``build/``, then copy it back without timings or machine details."""
+    scratch = ROOT / "build" / "notebooks" / path.name
+    scratch.parent.mkdir(parents=True, exist_ok=True)
+    papermill.execute_notebook(
+        path, scratch, kernel_name="python3", cwd=path.parent, progress_bar={"desc": path.stem}
+    )
+    notebook = nbformat.read(scratch, as_version=4)
+    notebook.metadata = {
+        "kernelspec": {"display_name": "Python 3", "language": "python", "name": "python3"},
+        "language_info": {"name": "python", "pygments_lexer": "ipython3"},
+    }
+    for number, cell in enumerate(notebook.cells):
+        cell.id = f"cell-{number}"
+        cell.metadata = {"tags": cell.metadata["tags"]} if cell.metadata.get("tags") else {}
+    nbformat.write(notebook, scratch)
+    scratch.replace(path)
+
+
+if __name__ == "__main__":
+    os.environ["KDML_WRITE_RESULTS"] = "1"  # unset under nbval, which must change no file
+    for name in sys.argv[1:]:
+        run(Path(name).resolve())
