@@ -1,0 +1,48 @@
+"""The look that the notebooks' figures share."""
+
+import matplotlib.pyplot as plt
+import numpy as np
+from matplotlib.axes import Axes
+from numpy.typing import ArrayLike
+
+# Okabe and Ito's palette, which stays distinct under the common kinds of colour blindness.
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+MARKERS = ("o", "s", "^", "D", "v", "P", "X", "*")
+
+
+def use_style() -> None:
+    """Set Matplotlib's defaults. Call it once, in a notebook's first code cell."""
+    plt.switch_backend(plt.get_backend())  # the inline backend resets sizes when it first loads
+    plt.rcParams.update(
+        {
+            "figure.dpi": 90,
+            "figure.figsize": (6, 3.4),
+            "figure.constrained_layout.use": True,
+            "axes.prop_cycle": plt.cycler(color=COLOURS),
+            "axes.spines.top": False,
+            "axes.spines.right": False,
+            "axes.titlesize": "medium",
+            "legend.frameon": False,
+            "legend.fontsize": "small",
+        }
+    )
+
+
+def scatter_classes(
+    ax: Axes, X: ArrayLike, y: ArrayLike, size: float = 24, alpha: float = 0.85
+) -> None:
+    """Draw the first two columns of X, each class in its own shape and colour.
+
+    Classes are taken in sorted order and labelled, so ``ax.legend()`` names them.
+    """
+    points, labels = np.asarray(X), np.asarray(y)
+    for number, label in enumerate(np.unique(labels)):
+        ax.scatter(
+            *points[labels == label, :2].T,
+            s=size,
+            color=COLOURS[number % len(COLOURS)],
+            marker=MARKERS[number % len(MARKERS)],
+            alpha=alpha,
+            linewidths=0,
+            label=str(label),
+        )
