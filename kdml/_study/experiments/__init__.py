@@ -1,0 +1,1 @@
+"""One module per experiment. ``python -m kdml._study NAME`` calls its ``main()``."""

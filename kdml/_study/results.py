@@ -1,0 +1,52 @@
+"""Read and write ``results/``, and read the figures that the papers print.
+
+Notebooks write only when ``tools/run_notebooks.py`` runs them. Under nbval or JupyterLab the
+``save_`` functions do nothing, so a test never changes what it is testing.
+"""
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import pandas as pd
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+ROOT = Path(__file__).resolve().parents[2]
+RESULTS = ROOT / "results"
+
+
+def read_table(name: str) -> pd.DataFrame:
+    """Return ``results/NAME.csv``."""
+    path = RESULTS / f"{name}.csv"
+    if not path.exists():
+        raise FileNotFoundError(f"results/{path.name} is missing. `make reproduce` writes it.")
+    return pd.read_csv(path, keep_default_na=False, na_values=[""])
+
+
+def read_printed(name: str) -> pd.DataFrame:
+    """Return ``data/printed/NAME.csv``, a table as a paper prints it."""
+    return pd.read_csv(ROOT / "data" / "printed" / f"{name}.csv")
+
+
+def write_table(name: str, table: pd.DataFrame, float_format: str = "%.8g") -> None:
+    """Write ``results/NAME.csv``, without the index, whole or not at all. For experiments."""
+    RESULTS.mkdir(exist_ok=True)
+    partial = RESULTS / f".{name}.partial"
+    table.to_csv(partial, index=False, float_format=float_format, lineterminator="\n")
+    partial.replace(RESULTS / f"{name}.csv")
+
+
+def save_table(name: str, table: pd.DataFrame, float_format: str = "%.2f") -> None:
+    """Write ``results/NAME.csv`` from a notebook."""
+    if os.environ.get("KDML_WRITE_RESULTS"):
+        write_table(name, table, float_format)
+
+
+def save_figure(name: str, figure: "Figure") -> None:
+    """Write ``results/NAME.png`` from a notebook."""
+    if os.environ.get("KDML_WRITE_RESULTS"):
+        RESULTS.mkdir(exist_ok=True)
+        path = RESULTS / f"{name}.png"
+        figure.savefig(path, dpi=110, bbox_inches="tight", metadata={"Software": None})

@@ -1,0 +1,83 @@
+"""The cells of an experiment, and the rows that each one trains and tests on."""
+
+import re
+import warnings
+from collections.abc import Iterable
+from functools import cache
+from itertools import product
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from sklearn.model_selection import StratifiedKFold, train_test_split
+
+from kdml import datasets
+
+
+class Cell(NamedTuple):
+    """One method on one split of one table. `repeat` seeds the split."""
+
+    dataset: str
+    method: str
+    protocol: str = "5-fold"
+    repeat: int = 0
+    fold: int = 0
+
+
+def parse_protocol(protocol: str) -> tuple[int, float]:
+    """Return the number of folds, and the share of the rows that each one tests on.
+
+    >>> parse_protocol("5-fold"), parse_protocol("70/30")
+    ((5, 0.2), (1, 0.3))
+    """
+    if match := re.fullmatch(r"([2-9]|[1-9]\d+)-fold", protocol):
+        return int(match[1]), 1 / int(match[1])
+    if match := re.fullmatch(r"([1-9]\d*)/([1-9]\d*)", protocol):
+        return 1, int(match[2]) / (int(match[1]) + int(match[2]))
+    raise ValueError(f"A protocol looks like '5-fold' or '70/30', not {protocol!r}.")
+
+
+def cells(
+    tables: Iterable[str],
+    methods: Iterable[str],
+    protocols: Iterable[str] = ("5-fold",),
+    repeats: int = 1,
+) -> list[Cell]:
+    """Return every method on every split of every table."""
+    return [
+        Cell(table, method, protocol, repeat, fold)
+        for protocol, table, method, repeat in product(protocols, tables, methods, range(repeats))
+        for fold in range(parse_protocol(protocol)[0])
+    ]
+
+
+def split(cell: Cell, y: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
+    """Return the positions of the training and test rows: stratified, and blind to the method."""
+    n_folds, share = parse_protocol(cell.protocol)
+    rows = np.arange(len(np.asarray(y)))
+    if n_folds == 1:
+        train, test = train_test_split(rows, test_size=share, stratify=y, random_state=cell.repeat)
+        return np.sort(train), np.sort(test)
+    with warnings.catch_warnings():
+        # Glass has a class of nine rows, so one test fold in ten goes without it.
+        warnings.filterwarnings("ignore", "The least populated class")
+        folds = StratifiedKFold(n_folds, shuffle=True, random_state=cell.repeat).split(rows, y)
+        return list(folds)[cell.fold]
+
+
+_load = cache(datasets.load)
+
+
+def load_fold(cell: Cell) -> tuple[pd.DataFrame, pd.Series, pd.DataFrame, pd.Series]:
+    """Return ``X_train, y_train, X_test, y_test`` of a packaged table."""
+    X, y = _load(cell.dataset)
+    train, test = split(cell, y)
+    return X.iloc[train], y.iloc[train], X.iloc[test], y.iloc[test]
+
+
+def held_out_error(model: Any, cell: Cell) -> float:
+    """Fit `model` on the cell's training rows, and return its error on the others, in %."""
+    X_train, y_train, X_test, y_test = load_fold(cell)
+    predicted = model.fit(X_train, y_train).predict(X_test)
+    return 100 * float(np.mean(np.asarray(predicted) != y_test.to_numpy()))
