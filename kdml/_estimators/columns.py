@@ -1,0 +1,264 @@
+"""One column of a user's table: what kind it is, and how its values become floats and back."""
+
+import re
+import warnings
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pandas.api import types
+
+UNSEEN = -1
+# A query is "far" when it lies this many widths of the training range beyond that range.
+_FAR = 3.0
+# With fewer values than this, a column can look like an ID by chance.
+_ENOUGH = 20
+_EPOCH, _DAY = pd.Timestamp(0, unit="s"), np.timedelta64(1, "D")
+_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d.*)?")
+_WHOLE = re.compile(r"(-?\d+)\.0*")
+_KINDS = {
+    **dict.fromkeys(["integer", "floating", "mixed-integer-float", "decimal", "empty"], "number"),
+    **dict.fromkeys(["datetime64", "datetime", "date", "period"], "date"),
+    **dict.fromkeys(["timedelta64", "timedelta"], "duration"),
+}
+
+
+class TableWarning(UserWarning):
+    """A column holds something that the user should look at, though an answer is given."""
+
+
+@dataclass
+class Column:
+    """What training showed of one column. Every field is a JSON value.
+
+    ``kind`` is "number", "date" (days since 1970, UTC), "duration" (days), "ordered" (a level's
+    position, used as a number) or "category" (a level's code). ``low`` and ``high`` bound the
+    encoded training values.
+    """
+
+    name: str | int
+    kind: str
+    levels: list[Any] = field(default_factory=list)
+    low: float = 0.0
+    high: float = 0.0
+
+    @classmethod
+    def infer(cls, name: str | int, values: pd.Series, categorical: bool) -> "Column":
+        """Describe a training column; `categorical` overrides its type."""
+        column = cls(name, "category" if categorical else _kind(values))
+        if column.kind == "ordered":
+            column.levels = _one_of_each(values.cat.categories)
+        elif column.kind == "category":
+            levels = _one_of_each(column._factorize(values)[1])
+            column.levels = sorted(levels, key=_reading_order)
+            column.high = float(max(len(levels) - 1, 0))
+            column._warn_if_odd_text(values.count())
+            return column
+        x = column._floats(values)
+        x = x[~np.isnan(x)]
+        if len(x):
+            column.low, column.high = float(x.min()), float(x.max())
+        if column.kind == "number" and _counts_rows(x):
+            column._warn(
+                "looks like a row number or an ID. If it is one, drop it: it gives the "
+                "class away when the rows are sorted."
+            )
+        return column
+
+    def encode(self, values: pd.Series) -> np.ndarray:
+        """Return the values as floats, and warn of those that training did not prepare for."""
+        x = self._floats(values)
+        margin = _FAR * (self.high - self.low)
+        far = (x < self.low - margin) | (x > self.high + margin)
+        if margin > 0 and not self.levels and far.any():
+            low, high = self.decode(np.array([self.low, self.high]))
+            self._warn(
+                f"has {few(self.decode(np.unique(x[far])))}, far outside the training "
+                f"range ({low} to {high}). Check the unit."
+            )
+        return x
+
+    def decode(self, x: np.ndarray) -> pd.Series:
+        """Return encoded values as the user wrote them. An unseen level comes back as a gap."""
+        if self.kind == "number":
+            whole = np.all((x == np.round(x)) & (np.abs(x) < 2**53))
+            return pd.Series(x.astype(np.int64) if whole else x)
+        if self.kind in ("date", "duration"):
+            unit = "datetime64[ms]" if self.kind == "date" else "timedelta64[ms]"
+            return pd.Series(np.round(x * 86_400_000).astype(unit))
+        levels = np.array([*self.levels, None], dtype=object)
+        return pd.Series(levels[np.nan_to_num(x, nan=UNSEEN).astype(int)]).infer_objects()
+
+    def _floats(self, values: pd.Series) -> np.ndarray:
+        if self.kind in ("category", "ordered"):
+            return self._codes(values)
+        if self.kind == "number" and types.is_numeric_dtype(values):
+            x = values.to_numpy(dtype=float, na_value=np.nan)
+        else:
+            x = self._parse(values)
+        if np.isinf(x).any():
+            raise ValueError(
+                f"Column {self.name!r} contains infinity (inf) at row position "
+                f"{np.isinf(x).argmax()}. Replace it with a finite number, or with NaN for a gap."
+            )
+        return x
+
+    def _parse(self, values: pd.Series) -> np.ndarray:
+        """Read numbers, dates or durations from values of any type, each distinct one once."""
+        if isinstance(values.dtype, pd.PeriodDtype):
+            values = values.dt.to_timestamp()
+        codes, distinct = self._factorize(values)
+        found = _KINDS.get(types.infer_dtype(distinct), self.kind)
+        if found != self.kind:  # pandas would take a number for nanoseconds, and the reverse
+            x = np.full(len(distinct), np.nan)
+        elif self.kind == "number":
+            x = np.array([_number(value) for value in distinct], dtype=float)
+        elif self.kind == "date":
+            dates = pd.to_datetime(distinct, errors="coerce", utc=True, format="ISO8601")
+            x = np.asarray((dates.tz_localize(None).as_unit("ms") - _EPOCH) / _DAY)
+        else:
+            x = np.asarray(pd.to_timedelta(distinct, errors="coerce") / _DAY)
+        if bad := [value for value in distinct[np.isnan(x)] if _key(value)]:
+            form = " (as text, write 2024-12-31)" if self.kind == "date" else ""
+            raise ValueError(
+                f"Column {self.name!r} should hold {self.kind}s{form}, but has {few(bad)}. "
+                "Correct that, or leave a gap."
+            )
+        return np.append(x, np.nan)[codes]
+
+    def _codes(self, values: pd.Series) -> np.ndarray:
+        rows, distinct = self._factorize(values)
+        known = {_key(level): float(code) for code, level in enumerate(self.levels)} | {"": np.nan}
+        x = np.array([known.get(_key(value), UNSEEN) for value in _scalars(distinct)], dtype=float)
+        if (x == UNSEEN).any():
+            self._match_loosely(distinct, x)
+        if self.kind == "ordered":
+            x[x == UNSEEN] = np.nan
+        return np.append(x, np.nan)[rows]
+
+    def _match_loosely(self, distinct: pd.Index, x: np.ndarray) -> None:
+        """Fill in `x` where a value differs from just one level by letter case, and warn."""
+        loose: dict[str, int] = {}
+        for code, level in enumerate(self.levels):
+            loose[_loose(level)] = UNSEEN if _loose(level) in loose else code
+        new = np.flatnonzero(x == UNSEEN)
+        x[new] = [loose.get(_loose(value), UNSEEN) for value in distinct[new]]
+        if len(near := new[x[new] != UNSEEN]):
+            self._warn(
+                f"has {few(distinct[near])}, in another letter case or spelling than in "
+                f"training. Read as {few([self.levels[int(code)] for code in x[near]])}."
+            )
+        if (x == UNSEEN).any():
+            self._warn(
+                f"has {few(distinct[x == UNSEEN])}, not seen in training. An unseen level "
+                "says nothing about the class."
+            )
+
+    def _factorize(self, values: pd.Series) -> tuple[np.ndarray, pd.Index]:
+        """Return each row's position among the distinct values (-1 for a gap), and those."""
+        try:
+            rows, distinct = pd.factorize(values)
+        except (TypeError, NotImplementedError) as error:
+            raise TypeError(
+                f"Column {self.name!r} holds lists or other containers. Each cell of the "
+                "argument must be a string, a date, a boolean or a number."
+            ) from error
+        if isinstance(distinct, pd.CategoricalIndex):
+            distinct = distinct.categories[distinct.codes]
+        return rows, distinct
+
+    def _warn_if_odd_text(self, n_values: int) -> None:
+        text = [level for level in self.levels if isinstance(level, str)]
+        if len(self.levels) < _ENOUGH:
+            return
+        words = [level for level in text[:1000] if np.isnan(_number(level))]
+        if text and len(words) <= 0.1 * min(len(self.levels), 1000):
+            culprit = f" (but for {few(words)})" if words else ""
+            self._warn(
+                f"holds numbers as text{culprit}, so each is taken as a category. If they "
+                "are amounts, convert them with pandas.to_numeric; if IDs, drop them."
+            )
+        elif len(self.levels) >= 0.9 * n_values:
+            self._warn(
+                f"looks like an ID: {len(self.levels)} levels in {n_values} rows. It says "
+                "nothing about new rows, so drop it."
+            )
+
+    def _warn(self, message: str) -> None:
+        warnings.warn(f"Column {self.name!r} {message}", TableWarning, stacklevel=2)
+
+
+def few(values: Any) -> str:
+    """Quote the first few values for a message."""
+    values = list(values)
+    shown = ", ".join(repr(str(v)) if isinstance(v, str) else str(v) for v in values[:5])
+    return shown if len(values) <= 5 else f"{shown} and {len(values) - 5} more"
+
+
+def plain(value: Any) -> Any:
+    """Return the nearest JSON value: a boolean, an integer, a finite float or a string."""
+    if isinstance(value, str):
+        return str(value)
+    if isinstance(value, bool | np.bool_):
+        return bool(value)
+    if types.is_integer(value):
+        return int(value)
+    if types.is_float(value) and np.isfinite(value):
+        return int(value) if value % 1 == 0 else float(str(value))  # a float32's 0.1 stays 0.1
+    return str(value)
+
+
+def _kind(values: pd.Series) -> str:
+    if isinstance(values.dtype, pd.CategoricalDtype):
+        return "ordered" if values.cat.ordered else "category"
+    found = types.infer_dtype(values.dropna() if values.dtype == object else values)
+    if found == "string":
+        text = values.dropna()
+        text = text[text != ""]
+        if len(text) and _ISO_DATE.fullmatch(text.iloc[0]):
+            dates = pd.to_datetime(text, errors="coerce", utc=True, format="ISO8601")
+            return "date" if dates.notna().all() else "category"
+    return _KINDS.get(found, "category")
+
+
+def _scalars(values: pd.Index) -> Any:
+    """Return something quick to loop over, in which a float32 stays one."""
+    return values.to_numpy() if types.is_float_dtype(values) else values.tolist()
+
+
+def _key(value: Any) -> str:
+    """Return the text by which levels are compared: 8, 8.0 and "8" give "8", and a blank ""."""
+    text = (value if isinstance(value, str) else str(plain(value))).strip()
+    return whole[1] if "." in text and (whole := _WHOLE.fullmatch(text)) else text
+
+
+def _loose(value: Any) -> str:
+    text = _key(value).casefold()
+    return {"true": "1", "false": "0"}.get(text, text)
+
+
+def _one_of_each(distinct: pd.Index) -> list[Any]:
+    levels = {_key(value): plain(value) for value in _scalars(distinct)}
+    return [level for key, level in levels.items() if key]
+
+
+def _reading_order(level: Any) -> tuple[float, str]:
+    """Sort numbers by size and then words by alphabet, so that codes ignore the rows' order."""
+    key = _key(level)
+    number = _number(key) if key[0] in "-.0123456789" else np.nan
+    return (np.inf if number != number else number, key)
+
+
+def _number(value: Any) -> float:
+    try:
+        return float(value)
+    except (TypeError, ValueError):
+        return np.nan
+
+
+def _counts_rows(x: np.ndarray) -> bool:
+    """Tell whether these are distinct integers that rise, or that nearly fill their range."""
+    if len(x) < _ENOUGH or np.any(x != np.round(x)):
+        return False
+    return bool(np.all(np.diff(x) > 0) or (np.ptp(x) < 2 * len(x) and pd.Index(x).is_unique))
