@@ -119,7 +119,7 @@ class Column:
             x = np.asarray((dates.tz_localize(None).as_unit("ms") - _EPOCH) / _DAY)
         else:
             x = np.asarray(pd.to_timedelta(distinct, errors="coerce") / _DAY)
-        if bad := [value for value in distinct[np.isnan(x)] if _key(value)]:
+        if bad := [value for value in distinct[np.isnan(x)] if _loose(value) not in ("", "nan")]:
             form = " (as text, write 2024-12-31)" if self.kind == "date" else ""
             raise ValueError(
                 f"Column {self.name!r} should hold {self.kind}s{form}, but has {few(bad)}. "

@@ -48,7 +48,6 @@ class Schema:
         """Describe a training table. `categorical` adds to the columns whose type says so."""
         frame = as_frame(X)
         named = _has_names(frame)
-        frame = frame if named else frame.sort_index(axis=1)
         names = _names(frame) if named else [f"x{d}" for d in range(frame.shape[1])]
         _refuse_repeats(names, names)
         mask = _mask(categorical, names)
@@ -65,29 +64,31 @@ class Schema:
         if isinstance(X, pd.Series) and self.named and X.index.isin(self.names).any():
             X = X.to_frame().T.infer_objects()  # one row, as table.loc[label] gives it
         frame = as_frame(X)
-        if self.named and _has_names(frame):
-            names = _names(frame)
-            places = {name: d for d, name in enumerate(names)}
-            if absent := [name for name in self.names if name not in places]:
-                others = [name for name in names if name not in self.names]
+        names, has_names = _names(frame), _has_names(frame)
+        places = {name: d for d, name in enumerate(names)}
+        if has_names or isinstance(X, pd.DataFrame):
+            positions = list(range(len(self.columns)))  # pandas' labels for an array's columns
+            wanted = positions if not self.named and set(names) == set(positions) else self.names
+            absent = [name for name in wanted if name not in places]
+            if not absent:
+                _refuse_repeats(names, wanted)
+                return frame.iloc[:, [places[name] for name in wanted]]
+            if self.named and has_names:
+                others = [name for name in names if name not in wanted]
                 hint = f" It has {few(others)}, which training did not." if others else ""
                 raise ValueError(f"X lacks the training column(s) {few(absent)}.{hint}")
-            _refuse_repeats(names, self.names)
-            return frame.iloc[:, [places[name] for name in self.names]]
-        if frame.shape[1] != len(self.columns):
+        if len(names) != len(self.columns):
             raise ValueError(
-                f"X has {frame.shape[1]} features, but {owner} is expecting "
+                f"X has {len(names)} features, but {owner} is expecting "
                 f"{len(self.columns)} features as input: {few(self.names)}."
             )
-        if self.named:
-            message = f"X does not have valid feature names, but {owner} was fitted with them."
-        elif _has_names(frame):
-            if set(_names(frame)) == set(self.names):
-                return frame[self.names]
-            message = f"X has feature names, but {owner} was fitted without feature names."
-        else:
-            return frame.sort_index(axis=1)
-        warnings.warn(f"{message} Columns are matched by position.", TableWarning, stacklevel=2)
+        if self.named != has_names:
+            message = (
+                f"X has feature names, but {owner} was fitted without feature names."
+                if has_names
+                else f"X does not have valid feature names, but {owner} was fitted with them."
+            )
+            warnings.warn(f"{message} Columns are matched by position.", TableWarning, stacklevel=2)
         return frame
 
     def encode(self, X: Any, owner: str = "the model") -> np.ndarray:
@@ -224,7 +225,7 @@ def _from_array(X: Any) -> pd.DataFrame:
 
 def _has_names(frame: pd.DataFrame) -> bool:
     """Tell whether the columns have labels other than an array's 0, 1, 2, ..."""
-    return set(frame.columns) != set(range(frame.shape[1]))
+    return list(frame.columns) != list(range(frame.shape[1]))
 
 
 def _names(frame: pd.DataFrame) -> list[Any]:

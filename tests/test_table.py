@@ -1,0 +1,255 @@
+"""The edge that reads users' tables, against encodings worked out by hand."""
+
+import datetime as dt
+import json
+from decimal import Decimal
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from numpy.testing import assert_array_equal
+from scipy import sparse
+
+from kdml import datasets
+from kdml._estimators.columns import TableWarning
+from kdml._estimators.table import Schema, encode_labels
+
+pytestmark = pytest.mark.filterwarnings("error")
+nan = np.nan
+
+MIXED = pd.DataFrame(
+    {
+        "amount": [1.5, nan, 3.0],
+        "count": pd.array([4, 2, pd.NA], dtype="Int64"),
+        "town": ["York", None, "Bath"],
+        "member": [True, False, None],
+        "size": pd.Categorical([None, "small", "large"], ["small", "large"], ordered=True),
+        "joined": pd.to_datetime(["1970-01-03", None, "1971-01-01"]),
+        "wait": pd.to_timedelta([12, 48, None], unit="h"),
+    }
+)
+ENCODED = np.array(
+    [[1.5, 4, 1, 1, nan, 2, 0.5], [nan, 2, nan, 0, 0, nan, 2], [3, nan, 0, nan, 1, 365, nan]]
+)
+
+
+def one(values, **options):
+    return Schema.infer(pd.DataFrame({"c": values}), **options)
+
+
+def codes(schema, values):
+    return schema.encode(pd.DataFrame({"c": values}))[:, 0]
+
+
+@pytest.mark.parametrize(
+    "convert",
+    [
+        pd.DataFrame.copy,
+        pd.DataFrame.convert_dtypes,
+        lambda X: X.astype(object),
+        lambda X: X.astype(object).where(X.notna(), pd.NA),
+        lambda X: X.astype(object).where(X.notna(), None),
+        lambda X: X.convert_dtypes(dtype_backend="pyarrow"),
+        lambda X: X[X.columns[::-1]].assign(extra=1),
+        lambda X: X.to_dict("records"),
+        lambda X: X.to_dict("list"),
+        pl.from_pandas,
+        lambda X: pl.from_pandas(X).lazy(),
+        pa.Table.from_pandas,
+    ],
+)
+def test_every_container_gives_the_same_table(convert):
+    assert_array_equal(Schema.infer(MIXED).encode(convert(MIXED)), ENCODED)
+    kinds = {column.name: column.kind for column in Schema.infer(convert(MIXED)).columns}
+    assert [kinds[name] for name in MIXED if name != "size"] == [
+        *["number", "number", "category", "category", "date", "duration"]
+    ]
+
+
+@pytest.mark.parametrize("row", range(3))
+def test_one_row_as_a_series_or_dict(row):
+    for query in (MIXED.iloc[row], MIXED.iloc[row].to_dict()):
+        assert_array_equal(Schema.infer(MIXED).encode(query), ENCODED[[row]])
+
+
+@pytest.mark.parametrize("convert", [list, np.array, lambda rows: np.array(rows, dtype=object)])
+def test_rows_that_mix_numbers_and_words(convert):
+    rows = convert([[1.5, "b", 7], [2.5, "a", 8]])
+    schema = Schema.infer(rows)
+    assert schema.names == ["x0", "x1", "x2"]
+    assert_array_equal(schema.encode(rows), [[1.5, 1, 7], [2.5, 0, 8]])
+
+
+def test_polars_types():
+    X = pl.DataFrame(
+        {
+            "x": [1.0, nan, None, 2.0],
+            "day": [dt.date(1970, 1, 2), None, dt.date(1970, 1, 5), None],
+            "grade": pl.Series(["low", "high", None, "low"], dtype=pl.Enum(["low", "high"])),
+            "price": [Decimal("1.5"), None, Decimal("2.5"), None],
+        }
+    )
+    expected = [[1, 1, 0, 1.5], [nan, nan, 1, nan], [nan, 4, nan, 2.5], [2, nan, 0, nan]]
+    assert_array_equal(Schema.infer(X).encode(X), expected)
+    assert not Schema.infer(X).categorical.any()
+
+
+def test_json_and_decoding_round_trip():
+    schema = Schema.infer(MIXED)
+    assert Schema.from_json(json.loads(json.dumps(schema.to_json(), allow_nan=False))) == schema
+    decoded = schema.decode(ENCODED)
+    assert decoded.isna().equals(MIXED.isna())
+    for name in MIXED:
+        assert decoded[name].dropna().tolist() == MIXED[name].dropna().tolist()
+
+
+@pytest.mark.parametrize("choice", [["b"], [1], [-1], [False, True], np.array([False, True])])
+def test_categorical_by_name_position_or_mask(choice):
+    X = pd.DataFrame({"a": [1, 2, 3], "b": [30, 4, 30]})
+    assert not Schema.infer(X).categorical.any()
+    assert_array_equal(Schema.infer(X, choice).encode(X), [[1, 1], [2, 0], [3, 1]])
+
+
+@pytest.mark.parametrize("choice", ["b", ["B"], [2], [True], None])
+def test_bad_categorical(choice):
+    with pytest.raises(ValueError, match="categorical"):
+        Schema.infer(pd.DataFrame({"a": [1, 2], "b": [3, 4]}), choice)
+
+
+def test_a_level_is_the_same_as_integer_float_or_text():
+    schema = one([8, 8.0, "8", "8.0", " 8", 10, "007", 0.1], categorical=["c"])
+    assert len(schema.levels[0]) == 4
+    assert_array_equal(codes(schema, [8.0, 10.0, nan]), [2, 3, nan])
+    assert_array_equal(codes(schema, ["10", "007", "0.1", ""]), [3, 1, 0, nan])
+    assert_array_equal(codes(schema, np.float32([0.1, 8])), [0, 2])
+
+
+def test_codes_ignore_row_order_and_unused_categories():
+    assert one(["b", "a"]) == one(["a", "b"]) == one(pd.Categorical(["a", "b"], ["z", "b", "a"]))
+
+
+def test_dates_in_any_form():
+    schema = one(["1970-01-01", None, "1970-01-11 12:00"])
+    assert_array_equal(codes(schema, [dt.date(1970, 1, 3)]), [2])
+    assert_array_equal(codes(schema, pd.to_datetime(["1970-01-03 06:00+06:00"])), [2])
+    assert_array_equal(codes(schema, pd.period_range("1970-01", periods=2, freq="M")), [0, 31])
+    assert_array_equal(codes(schema, [nan]), [nan])
+    for wrong in ("03/01/1970", 1970):
+        with pytest.raises(ValueError, match="'c' should hold dates"):
+            codes(schema, [wrong])
+
+
+def test_dates_that_stand_for_never():
+    days = [dt.date(1970, 1, 1), dt.date(9999, 12, 31)]
+    assert_array_equal(codes(one(days), days), [0, (days[1] - days[0]).days])
+
+
+def test_numbers_as_text_in_a_query():
+    assert_array_equal(codes(one([1, 9]), ["2.5", "", None, 3, "nan"]), [2.5, nan, nan, 3, nan])
+    with pytest.raises(ValueError, match="'c' should hold numbers, but has 'n/a'"):
+        codes(one([1, 9]), ["2.5", "n/a"])
+
+
+@pytest.mark.parametrize(
+    ("training", "query", "expected", "message"),
+    [
+        (["a", "b"], ["b", "z"], [1, -1], "'z', not seen"),
+        (["a", "b"], ["B"], [1], "'B', in another letter case"),
+        (["ab", "AB"], ["Ab"], [-1], "'Ab', not seen"),
+        ([True, False], [1, 0], [1, 0], "1, 0, in another"),
+        (pd.Categorical(["a", "b"], ordered=True), ["z"], [nan], "'z', not seen"),
+        ([1.5, 2.0], [1.7, 170], [1.7, 170], r"170, far outside .*1\.5 to 2"),
+    ],
+)
+def test_surprises_get_an_answer_and_a_warning(training, query, expected, message):
+    with pytest.warns(TableWarning, match=f"Column 'c' has {message}"):
+        assert_array_equal(codes(one(training), query), expected)
+
+
+@pytest.mark.parametrize(
+    ("values", "message"),
+    [
+        ([f"P{i}" for i in range(50)], "looks like an ID"),
+        (np.arange(50), "looks like a row number"),
+        (np.random.default_rng(0).permutation(70)[:50], "looks like a row number"),
+        ([*map(str, np.arange(50) / 4), "?"], r"holds numbers as text \(but for '\?'\)"),
+    ],
+)
+def test_suspect_training_columns(values, message):
+    with pytest.warns(TableWarning, match=f"Column 'c' {message}"):
+        one(values)
+
+
+@pytest.mark.parametrize("name", datasets.names())
+def test_real_tables_raise_no_warning(name):
+    X, _ = datasets.load(name)
+    assert_array_equal(np.isnan(Schema.infer(X).encode(X)), X.isna())
+
+
+@pytest.mark.parametrize(
+    ("X", "message"),
+    [
+        (pd.DataFrame({"a": [1, 2], "b": [1, -np.inf]}), "'b' contains infinity"),
+        (MIXED[:0], "no rows"),
+        ([], "no rows"),
+        (pd.DataFrame({"a": [7, 7], "b": ["x", None], "c": [nan, nan]}), "Every column is const"),
+        (pd.DataFrame([[1, 2], [3, 4]], columns=["a", "a"]), "more than one column named 'a'"),
+        (sparse.eye_array(3), "Sparse"),
+        ([1, 2, 3], "Reshape"),
+        ([[1, 2], [3]], "equally long rows"),
+        (pd.DataFrame({"a": [[1], [2]]}), "'a' holds lists"),
+    ],
+)
+def test_bad_tables(X, message):
+    with pytest.raises((ValueError, TypeError), match=message):
+        Schema.infer(X)
+
+
+def test_queries_are_matched_by_name_or_refused():
+    schema = Schema.infer(MIXED)
+    with pytest.raises(ValueError, match="lacks the training column.* 'town'.* has 'Town'"):
+        schema.encode(MIXED.rename(columns={"town": "Town"}))
+    with pytest.warns(TableWarning, match="matched by position"):
+        assert_array_equal(schema.encode(MIXED.to_numpy()), ENCODED)
+    with pytest.raises(ValueError, match="X has 6 features"):
+        schema.encode(MIXED.to_numpy()[:, 1:])
+
+
+@pytest.mark.parametrize("names", [[0, 1], [1, 0], [2020, 2021], ["a", 5], [("a", 1), ("a", 2)]])
+def test_names_that_are_not_text_are_matched_too(names):
+    X = pd.DataFrame([[1, 20], [2, 10]], columns=names)
+    schema = Schema.infer(X, categorical=[True, False])
+    assert schema.levels[schema.categorical.argmax()] == [1, 2]
+    assert_array_equal(schema.encode(X.iloc[:, ::-1]), schema.encode(X))
+
+
+@pytest.mark.parametrize(
+    "labels", [["no", "yes"], [False, True], [-1, 1], [0.0, 2.0], np.array([3, 4], dtype=object)]
+)
+@pytest.mark.parametrize("wrap", [list, np.array, pd.Series, pd.Categorical, pl.Series, pd.array])
+def test_labels_come_back_as_given(labels, wrap):
+    y = [labels[1], labels[0], labels[1]]
+    classes, codes = encode_labels(wrap(y))
+    assert codes.tolist() == [1, 0, 1]
+    assert [(type(c), c) for c in classes.tolist()] == [(type(c), c) for c in labels]
+
+
+@pytest.mark.parametrize(
+    ("y", "message"),
+    [
+        (["a", nan, "b"], "1 missing"),
+        (["a", "", "b"], "1 missing"),
+        (pd.array([1, pd.NA, 2]), "1 missing"),
+        (pl.Series(["a", None, "b"]), "1 missing"),
+        ([0.5, 1.0], "continuous"),
+        ([1.0, np.inf], "infinite"),
+        (["a", 1], "mixes types"),
+        (["a", "a"], r"only one class \('a'\)"),
+        ([[0, 1], [1, 0]], "1d array"),
+    ],
+)
+def test_bad_labels(y, message):
+    with pytest.raises(ValueError, match=message):
+        encode_labels(y)
