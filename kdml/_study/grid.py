@@ -140,7 +140,9 @@ def _backend() -> Iterator[None]:
     from distributed import Client
 
     with Client(address) as client:
-        client.wait_for_workers(1, timeout=60)
+        # Given a cluster with a single thread, joblib would quietly do the work here instead.
+        if sum(client.nthreads().values()) < 2:
+            client.wait_for_workers(2, timeout=60)
         with joblib.parallel_config(backend="dask"):
             yield
 
