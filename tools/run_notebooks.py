@@ -25,6 +25,8 @@ def run(path: Path) -> None:
     for number, cell in enumerate(notebook.cells):
         cell.id = f"cell-{number}"
         cell.metadata = {"tags": cell.metadata["tags"]} if cell.metadata.get("tags") else {}
+        if "remove-cell" in cell.metadata.get("tags", []):
+            cell.outputs = []  # a slider is live only: stored, it would show as a dead widget
     nbformat.write(notebook, scratch)
     scratch.replace(path)
 

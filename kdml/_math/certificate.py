@@ -1,0 +1,23 @@
+"""A proven lower bound on the LMNN optimum (notebook 04).
+
+Write the loss as <C, M> + mu sum_t [1 - <H_t, M>]+, over the triples t. For any weights
+0 <= a_t <= mu, each term is at least a_t (1 - <H_t, M>), and so
+
+    E(M) >= sum_t a_t + <C - A, M>,    with A = sum_t a_t H_t.
+
+If C - A is positive semidefinite, the last term is never negative, and sum_t a_t bounds every
+E(M). If it is not, dividing the weights by the top generalised eigenvalue of (A, C) makes it so.
+The slopes of the hinges are such weights, and for them C - A is the gradient G. A triple that is
+missing from the working set has a_t = 0, so the bound holds whatever the set contains.
+"""
+
+import numpy as np
+from scipy.linalg import eigh
+
+
+def lower_bound(total: float, G: np.ndarray, C: np.ndarray) -> float:
+    """Return the bound from weights that sum to ``total`` and give G = C - A, for C > 0."""
+    if not len(G):
+        return float(total)
+    least = eigh(G, C, eigvals_only=True, subset_by_index=(0, 0), check_finite=False)[0]
+    return float(total / max(1, 1 - least))
