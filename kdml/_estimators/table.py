@@ -8,6 +8,7 @@ import warnings
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import asdict, dataclass
+from difflib import get_close_matches
 from typing import Any
 
 import narwhals as nw
@@ -58,6 +59,10 @@ class Schema:
                 "sample(s), so nothing tells the rows apart."
             )
         return cls(columns, named)
+
+    def position(self, column: Any) -> int:
+        """Return the position of a column that is given by name or by position."""
+        return _position(column, self.names, "The table has no column")
 
     def select(self, X: Any, owner: str = "the model") -> pd.DataFrame:
         """Return the training columns of `X`, in their order: by name if both sides have names."""
@@ -253,11 +258,15 @@ def _mask(categorical: Any, names: list[Any]) -> np.ndarray:
         if len(chosen) != len(names):
             raise ValueError(f"categorical has {len(chosen)} booleans for {len(names)} columns.")
         return np.array(chosen)
-    for item in chosen:
-        if item in names:
-            mask[names.index(item)] = True
-        elif types.is_integer(item) and -len(names) <= item < len(names):
-            mask[item] = True
-        else:
-            raise ValueError(f"categorical lists {few([item])}, but the columns are {few(names)}.")
+    mask[[_position(item, names, "categorical lists") for item in chosen]] = True
     return mask
+
+
+def _position(column: Any, names: list[Any], complaint: str) -> int:
+    if plain(column) in names:
+        return names.index(plain(column))
+    if types.is_integer(column) and -len(names) <= column < len(names):
+        return int(column) % len(names)
+    near = get_close_matches(str(column), [str(name) for name in names], n=1)
+    hint = f"Did you mean {few(near)}?" if near else f"The columns are {few(names)}."
+    raise ValueError(f"{complaint} {few([column])}. {hint}")

@@ -1,0 +1,182 @@
+"""The model file: JSON and NumPy arrays in a ZIP archive, no pickle (``docs/model-file.md``)."""
+
+import io
+import json
+import os
+import zipfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from pandas.api import types
+
+from .. import __version__
+from .columns import few, plain
+from .files import replacing
+from .table import Schema, set_schema
+
+if TYPE_CHECKING:
+    from .classifier import KDMLClassifier
+
+# Raise this when a file's contents, or what is computed from them, change; keep reading the old.
+FORMAT = 1
+_HEADER = "kdml.json"
+
+
+class _Refusal(ValueError):
+    """A file that is not to be read as a model, for a reason other than damage."""
+
+
+def save(model: Any, path: str | os.PathLike[str]) -> None:
+    """Write a fitted classifier, whole or not at all."""
+    classes = _pack(pd.Index(model.classes_))
+    if not np.array_equal(_unpack(classes), model.classes_):
+        raise ValueError(
+            f"The classes ({few(model.classes_)}) cannot be saved as they are. Convert y to text."
+        )
+    index = model._index
+    parameters = model.get_params()
+    header = {
+        "format": FORMAT,
+        "kdml": __version__,
+        "parameters": {name: _parameter(value) for name, value in parameters.items()},
+        "schema": model.schema_.to_json(),
+        "classes": classes,
+        "metadata": getattr(model, "metadata_", {}),
+        "row_labels": [_pack(index.get_level_values(level)) for level in range(index.nlevels)],
+    }
+    try:
+        text = json.dumps(header, allow_nan=False)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"metadata_ should hold JSON values only: {error}.") from None
+    with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
+        archive.writestr(_entry(_HEADER), text)
+        for name, attribute in _arrays(model).items():
+            with archive.open(_entry(name), "w", force_zip64=True) as member:
+                np.save(member, getattr(model, attribute), allow_pickle=False)
+
+
+def load(path: str | os.PathLike[str]) -> "KDMLClassifier":
+    """Read a model that `KDMLClassifier.save` wrote. Nothing in the file is run as code.
+
+    Parameters
+    ----------
+    path : str or path
+
+    Returns
+    -------
+    KDMLClassifier
+        Fitted. ``metadata_`` is as it was saved, and ``file_info_`` gives the file's ``format``
+        and the version of ``kdml`` that wrote it.
+
+    Raises
+    ------
+    ValueError
+        If the file is not a model file, is cut short or damaged, or has a newer format.
+    """
+    with open(Path(path).expanduser(), "rb") as file:
+        start = file.read(30 + len(_HEADER))  # a ZIP archive names its first member at byte 30
+        try:
+            if not (start[30:] == _HEADER.encode() or _may_be_archive(start, file)):
+                raise _Refusal(f"is not a kdml model file{_guess(start)}.")
+            with zipfile.ZipFile(file) as archive:
+                return _read(archive)
+        except _Refusal as refusal:
+            raise ValueError(f"{path} {refusal}") from None
+        except Exception as error:  # zipfile, zlib, json and NumPy each have their own
+            raise ValueError(
+                f"{path} is cut short or damaged. Copy it again, as a binary file, or save the "
+                "model again."
+            ) from error
+
+
+def _may_be_archive(start: bytes, file: Any) -> bool:
+    """Tell whether this is a whole ZIP archive, or the first few bytes of one."""
+    return zipfile.is_zipfile(file) or (start[:2] == b"PK" and len(start) < 30 + len(_HEADER))
+
+
+def _guess(start: bytes) -> str:
+    if not start:
+        return ": it is empty"
+    if start.startswith(b"version https://git-lfs"):
+        return ": it is a Git LFS pointer, so run `git lfs pull`"
+    if start[:1] == b"\x80":
+        return ": it looks like a pickle, and models are written by model.save(path)"
+    return ""
+
+
+def _read(archive: zipfile.ZipFile) -> "KDMLClassifier":
+    from .classifier import KDMLClassifier
+
+    if _HEADER not in archive.namelist():
+        raise _Refusal(f"is not a kdml model file: it is an archive without {_HEADER}.")
+    header = json.loads(archive.read(_HEADER))
+    if header["format"] > FORMAT:
+        raise _Refusal(
+            f"is in the newer format {header['format']} (written by kdml {header.get('kdml')}), "
+            f"and kdml {__version__} reads up to format {FORMAT}. Upgrade kdml."
+        )
+    parameters = header["parameters"].items()
+    model: Any = KDMLClassifier(
+        **{name: dict(v["pairs"]) if isinstance(v, dict) else v for name, v in parameters}
+    )
+    set_schema(model, Schema.from_json(header["schema"]))
+    model.classes_ = _unpack(header["classes"]).to_numpy()
+    levels = [_unpack(level) for level in header["row_labels"]]
+    model._index = levels[0] if len(levels) == 1 else pd.MultiIndex.from_arrays(levels)
+    model.metadata_ = header["metadata"]
+    model.file_info_ = {"format": header["format"], "kdml": header["kdml"]}
+    for name, attribute in _arrays(model).items():
+        # Read to the end first: only then does zipfile compare the checksum.
+        array = np.load(io.BytesIO(archive.read(name)), allow_pickle=False)
+        setattr(model, attribute, array if array.ndim else array.item())
+    _check(model)
+    return model
+
+
+def _check(model: Any) -> None:
+    """Rebuild what the file leaves out, and raise unless its parts fit together."""
+    n, D = len(model._index), model.n_features_in_
+    if model._table.shape != (n, D) or any(len(getattr(model, a)) != n for a in model._ROW_STORED):
+        raise ValueError("The arrays do not match the row labels and columns.")
+    if not np.isin(model._codes, np.arange(len(model.classes_))).all():
+        raise ValueError("A row has no class.")
+    model._assemble()
+    if not np.isfinite(model._proba(model._table[:1])).all():
+        raise ValueError("The model gives no finite answer.")
+
+
+def _arrays(model: Any) -> dict[str, str]:
+    """Map each array's name in the archive to the attribute that holds it."""
+    return {f"{name.strip('_')}.npy": name for name in (*model._ROW_STORED, *model._STORED)}
+
+
+def _entry(name: str) -> zipfile.ZipInfo:
+    entry = zipfile.ZipInfo(name)  # dated 1980, so that one model always gives the same bytes
+    entry.compress_type, entry.external_attr = zipfile.ZIP_DEFLATED, 0o644 << 16
+    return entry
+
+
+def _parameter(value: Any) -> Any:
+    if value is None or isinstance(value, np.random.RandomState):
+        return None
+    if isinstance(value, Mapping):  # JSON would turn its keys into text
+        return {"pairs": [[plain(key), plain(item)] for key, item in value.items()]}
+    return [plain(item) for item in value] if types.is_list_like(value) else plain(value)
+
+
+def _pack(labels: pd.Index) -> dict[str, Any]:
+    """Return labels as JSON. Numbers, booleans, times and periods keep their type."""
+    dtype = labels.dtype
+    typed = isinstance(dtype, pd.DatetimeTZDtype | pd.PeriodDtype) or (
+        isinstance(dtype, np.dtype) and dtype.kind in "biufmM"
+    )
+    values = [None if gap else plain(v) for v, gap in zip(labels, labels.isna(), strict=True)]
+    name = None if labels.name is None else plain(labels.name)
+    return {"name": name, "dtype": str(dtype) if typed else "object", "values": values}
+
+
+def _unpack(labels: dict[str, Any]) -> pd.Index:
+    return pd.Index(labels["values"], dtype=labels["dtype"], name=labels["name"])
