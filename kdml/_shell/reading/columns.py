@@ -1,0 +1,173 @@
+"""One column: whether it holds numbers, dates or categories, and its values as such."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Iterable
+from functools import cached_property
+from typing import Any
+
+import pandas as pd
+
+from ..messages import listing, quote, rows, say
+from .cells import CURRENCY, Cell, as_text, dates, day_number, fold, numbers
+
+_GAP = re.compile(
+    r"\?|na|n/a|n\.a\.|nan|nat|null|<na>|\\n|#n/a|#(div/0|value|ref|num|null)!|#name\?"
+)
+# Among numbers and dates these are gaps too. Among words they are categories.
+_DASH = re.compile(r"[-\u2013\u2014]+|\.|none")
+_INFINITY = re.compile(r"[-+]?(inf|infinity|∞)")
+
+
+class Column:
+    """A column's cells by row number, and the ways in which they can be read.
+
+    A *style* is a decimal mark for numbers, and an order of day, month and year for dates.
+    `missing` lists the words for a gap, or is None for the usual ones.
+    """
+
+    def __init__(self, cells: pd.Series, missing: list[str] | None) -> None:
+        self.name, self.cells, self.missing = str(cells.name), cells, missing
+        self.counts = Counter(cells.tolist())
+        self.counts.pop("", None)
+
+    def gap_words(self, kind: str) -> list[Cell]:
+        """Return the cells that stand for a gap in a column of this kind."""
+        return self._gaps + (self._dashes if kind != "category" else [])
+
+    @cached_property
+    def _gaps(self) -> list[Cell]:
+        if self.missing is None:
+            return self._matching(_GAP)
+        words = set(map(fold, self.missing))
+        return [cell for cell in self.counts if fold(cell) in words]
+
+    @cached_property
+    def _dashes(self) -> list[Cell]:
+        return self._matching(_DASH) if self.missing is None else []
+
+    def _matching(self, pattern: re.Pattern[str]) -> list[Cell]:
+        return [c for c in self.counts if isinstance(c, str) and pattern.fullmatch(c.lower())]
+
+    @cached_property
+    def _values(self) -> list[Cell]:
+        gaps = set(self.gap_words("number"))
+        return [cell for cell in self.counts if cell not in gaps]
+
+    @cached_property
+    def _numbers(self) -> tuple[dict[Cell, dict[str, Any]], str]:
+        read = {cell: numbers(cell) for cell in self._values}
+        units: Counter[str] = Counter()
+        for cell, (values, unit) in read.items():
+            units[unit] += self.counts[cell] if values else 0
+        usual = max(units, key=units.__getitem__, default="")
+        # "$5" beside "7" is safe to read, but "5 million" or "5%" is not.
+        money = [unit for unit in units if CURRENCY.fullmatch(unit)]
+        usual = usual or (money[0] if money else "")
+        alike = {usual, ""} if usual in money else {usual}
+        return {
+            cell: values
+            for cell, (values, unit) in read.items()
+            if values and unit in alike and all(map(math.isfinite, values.values()))
+        }, usual
+
+    @cached_property
+    def _dates(self) -> dict[Cell, dict[str, Any]]:
+        return {cell: found for cell in self._values if (found := dates(cell))}
+
+    @property
+    def unit(self) -> str:
+        """The unit or currency that is written with the numbers, or ""."""
+        return self._numbers[1]
+
+    def readings(self, kind: str) -> dict[Cell, dict[str, Any]]:
+        """Return, for each cell that can be of this kind, its value under each style."""
+        return self._numbers[0] if kind == "number" else self._dates
+
+    def guess_kind(self) -> str:
+        """Return "number", "date", "category" or "empty".
+
+        A column that is nearly all numbers is one of numbers, so that reading it stops at the
+        stray word.
+        """
+        if len(self._gaps) == len(self.counts):
+            return "empty"
+        total = sum(self.counts[cell] for cell in self._values)
+        for kind in ("number", "date"):
+            read = self.readings(kind)
+            if not read or (kind == "date" and all(map(day_number, read))):
+                continue
+            if kind == "number" and (codes := self._matching(re.compile(r"0\d+"))):
+                say(f"{quote(self.name)} has codes such as {quote(codes[0])}: read as categories"
+                    " (--numeric).")  # fmt: skip
+                break
+            words = [cell for cell in self._values if cell not in read]
+            strays = sum(self.counts[cell] for cell in words)
+            if kind == "number" and self.unit and len(read) <= len(words):  # 1st, 2nd, 3rd
+                break
+            if strays <= max(total / 10, total > 2) or len(read) > 5 * len(words):
+                return kind
+            if len(read) > len(words):
+                say(f"{quote(self.name)} mixes {kind}s with words such as {quote(words[0])} in "
+                    f"{self._where(words[:1])}: read as categories (--missing).")  # fmt: skip
+        return "category"
+
+    def styles(self, kind: str) -> list[str]:
+        """Return the styles that read the most cells."""
+        votes = Counter(style for found in self.readings(kind).values() for style in found)
+        return [style for style in votes if votes[style] == max(votes.values())]
+
+    def ambiguous_cell(self, kind: str, styles: list[str]) -> str | None:
+        """Return a cell that these styles read differently, if there is one."""
+        for cell, found in self.readings(kind).items() if len(styles) > 1 else ():
+            if len({found.get(style) for style in styles}) > 1:
+                return cell
+        return None
+
+    def locate(self, cell: Cell) -> str:
+        """Return the start of a message about a cell."""
+        return f"In {self._where([cell])} of column {quote(self.name)}, {quote(cell)}"
+
+    def _where(self, cells: list[Cell]) -> str:
+        return rows(self.cells.index[self.cells.isin(cells)])
+
+    def read(self, kind: str, style: str, remedy: str) -> pd.Series:
+        """Return the column as numbers or dates, or name the first cell that is not one."""
+        values = {c: found[style] for c, found in self.readings(kind).items() if style in found}
+        if strays := [cell for cell in self._values if cell not in values]:
+            if _INFINITY.fullmatch(fold(strays[0])):
+                problem = "is infinite"
+            else:
+                like = f" like {quote(next(iter(values)))}" if values else ""
+                problem = f"is not a {kind}{like}"
+            others = f" (see also {self._where(strays[1:])})" if strays[1:] else ""
+            raise ValueError(f"{self.locate(strays[0])} {problem}{others}. {remedy}")
+        return self._mapped(values, "float64" if kind == "number" else "datetime64[us]")
+
+    def categories(self, exact: bool, known: Iterable[Any] = ()) -> pd.Series:
+        """Return the column as categories, each in its `known` or else its commonest spelling."""
+        key = as_text if exact else fold
+        levels = {as_text(level): level for level in known}
+        spellings = {key(level): level for level in levels.values()}
+        if not exact:  # a spreadsheet drops the zeros of a code such as 007
+            codes = {k.lstrip("0") or "0": v for k, v in spellings.items() if k.isdigit()}
+            spellings = codes | spellings
+        gaps = set(self._gaps)
+        values = {}
+        for cell in sorted(self.counts, key=lambda cell: (-self.counts[cell], as_text(cell))):
+            if as_text(cell) in levels:
+                values[cell] = levels[as_text(cell)]
+            elif cell not in gaps:
+                values[cell] = spellings.setdefault(key(cell), as_text(cell))
+        merged = [
+            f"{quote(c)} as {quote(v)}" for c, v in values.items() if as_text(c) != as_text(v)
+        ]
+        if merged:
+            say(f"In {quote(self.name)}, read {listing(merged, 4)} (--exact-text).")
+        self._gaps = [cell for cell in self._gaps if cell not in values]
+        return self._mapped(values, "object")
+
+    def _mapped(self, values: dict[Cell, Any], dtype: str) -> pd.Series:
+        data = [values.get(cell) for cell in self.cells.tolist()]
+        return pd.Series(data, index=self.cells.index, dtype=dtype, name=self.name)
