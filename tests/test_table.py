@@ -130,6 +130,10 @@ def test_codes_ignore_row_order_and_unused_categories():
     assert one(["b", "a"]) == one(["a", "b"]) == one(pd.Categorical(["a", "b"], ["z", "b", "a"]))
 
 
+def test_bytes_are_text():
+    assert one([b"b", "caf\u00e9".encode()]) == one(["b", "caf\u00e9"])
+
+
 def test_dates_in_any_form():
     schema = one(["1970-01-01", None, "1970-01-11 12:00"])
     assert_array_equal(codes(schema, [dt.date(1970, 1, 3)]), [2])
@@ -172,6 +176,8 @@ def test_surprises_get_an_answer_and_a_warning(training, query, expected, messag
     ("values", "message"),
     [
         ([f"P{i}" for i in range(50)], "looks like an ID"),
+        ([f"{day}/1/2024" for day in range(1, 29)] * 2, "holds dates as text,"),
+        ([f"2024-01-{day}" for day in range(10, 31)] + ["soon"], r"holds dates .*for 'soon'"),
         (np.arange(50), "looks like a row number"),
         (np.random.default_rng(0).permutation(70)[:50], "looks like a row number"),
         ([*map(str, np.arange(50) / 4), "?"], r"holds numbers as text \(but for '\?'\)"),

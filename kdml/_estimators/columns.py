@@ -16,6 +16,7 @@ _FAR = 3.0
 _ENOUGH = 20
 _EPOCH, _DAY = pd.Timestamp(0, unit="s"), np.timedelta64(1, "D")
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d.*)?")
+_ANY_DATE = re.compile(r"(\d{4}([-/.])\d\d?\2\d\d?|\d\d?([-/.])\w{1,3}\3(\d\d){1,2})([T ].*)?")
 _WHOLE = re.compile(r"(-?\d+)\.0*")
 _KINDS = {
     **dict.fromkeys(["integer", "floating", "mixed-integer-float", "decimal", "empty"], "number"),
@@ -173,7 +174,14 @@ class Column:
         if len(self.levels) < _ENOUGH:
             return
         words = [level for level in text[:1000] if np.isnan(_number(level))]
-        if text and len(words) <= 0.1 * min(len(self.levels), 1000):
+        undated = [level for level in text[:1000] if not _ANY_DATE.fullmatch(level.strip())]
+        if len(text) >= _ENOUGH and len(undated) <= 0.1 * len(text[:1000]):
+            culprit = f" (but for {few(undated)})" if undated else ""
+            self._warn(
+                f"holds dates as text{culprit}, so each is taken as a category. Convert them "
+                "with pandas.to_datetime."
+            )
+        elif text and len(words) <= 0.1 * min(len(self.levels), 1000):
             culprit = f" (but for {few(words)})" if words else ""
             self._warn(
                 f"holds numbers as text{culprit}, so each is taken as a category. If they "
@@ -200,6 +208,8 @@ def plain(value: Any) -> Any:
     """Return the nearest JSON value: a boolean, an integer, a finite float or a string."""
     if isinstance(value, str):
         return str(value)
+    if isinstance(value, bytes):  # as SciPy reads ARFF files
+        return value.decode(errors="backslashreplace")
     if isinstance(value, bool | np.bool_):
         return bool(value)
     if types.is_integer(value):

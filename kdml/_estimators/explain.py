@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._math.neighbors import distance_blocks
 from . import model_file
-from .columns import UNSEEN
+from .columns import UNSEEN, plain
 from .importance import column_importance
 from .parameters import check_number
 
@@ -214,8 +214,10 @@ def _pairs(model: Any, frame: pd.DataFrame, cases: np.ndarray) -> pd.DataFrame:
             "rank": np.tile(np.arange(1, k + 1), m),
             "case": model._index.to_flat_index()[cases.ravel()],
         }
-    )
+    ).infer_objects()
 
 
 def _cells(frame: pd.DataFrame) -> np.ndarray:
-    return np.where(frame.notna(), frame.astype(object), None)
+    """Return the cells as objects: None for a gap, and 8 for 8.0 on both sides of a comparison."""
+    cells = np.where(frame.notna(), frame.astype(object), None)
+    return np.frompyfunc(lambda cell: plain(cell) if isinstance(cell, float) else cell, 1, 1)(cells)

@@ -6,7 +6,7 @@ import os
 import zipfile
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 import numpy as np
 import pandas as pd
@@ -23,6 +23,11 @@ if TYPE_CHECKING:
 # Raise this when a file's contents, or what is computed from them, change; keep reading the old.
 FORMAT = 1
 _HEADER = "kdml.json"
+_HINTS = {
+    b"\x80": ": it looks like a pickle, and models are written by model.save(path)",
+    b"\x1f\x8b": ": it is gzipped, so unpack it first",
+    b"version https://git-lfs": ": it is a Git LFS pointer, so run `git lfs pull`",
+}
 
 
 class _Refusal(ValueError):
@@ -31,17 +36,16 @@ class _Refusal(ValueError):
 
 def save(model: Any, path: str | os.PathLike[str]) -> None:
     """Write a fitted classifier, whole or not at all."""
-    classes = _pack(pd.Index(model.classes_))
-    if not np.array_equal(_unpack(classes), model.classes_):
+    classes = {"dtype": model.classes_.dtype.str, "values": list(map(plain, model.classes_))}
+    if not np.array_equal(np.array(classes["values"], classes["dtype"]), model.classes_):
         raise ValueError(
             f"The classes ({few(model.classes_)}) cannot be saved as they are. Convert y to text."
         )
     index = model._index
-    parameters = model.get_params()
     header = {
         "format": FORMAT,
         "kdml": __version__,
-        "parameters": {name: _parameter(value) for name, value in parameters.items()},
+        "parameters": {name: _parameter(value) for name, value in model.get_params().items()},
         "schema": model.schema_.to_json(),
         "classes": classes,
         "metadata": getattr(model, "metadata_", {}),
@@ -77,10 +81,8 @@ def load(path: str | os.PathLike[str]) -> "KDMLClassifier":
         If the file is not a model file, is cut short or damaged, or has a newer format.
     """
     with open(Path(path).expanduser(), "rb") as file:
-        start = file.read(30 + len(_HEADER))  # a ZIP archive names its first member at byte 30
         try:
-            if not (start[30:] == _HEADER.encode() or _may_be_archive(start, file)):
-                raise _Refusal(f"is not a kdml model file{_guess(start)}.")
+            _refuse_foreign(file)
             with zipfile.ZipFile(file) as archive:
                 return _read(archive)
         except _Refusal as refusal:
@@ -92,26 +94,24 @@ def load(path: str | os.PathLike[str]) -> "KDMLClassifier":
             ) from error
 
 
-def _may_be_archive(start: bytes, file: Any) -> bool:
-    """Tell whether this is a whole ZIP archive, or the first few bytes of one."""
-    return zipfile.is_zipfile(file) or (start[:2] == b"PK" and len(start) < 30 + len(_HEADER))
-
-
-def _guess(start: bytes) -> str:
-    if not start:
-        return ": it is empty"
-    if start.startswith(b"version https://git-lfs"):
-        return ": it is a Git LFS pointer, so run `git lfs pull`"
-    if start[:1] == b"\x80":
-        return ": it looks like a pickle, and models are written by model.save(path)"
-    return ""
+def _refuse_foreign(file: BinaryIO) -> None:
+    """Raise unless the file is a model, or what is left of one."""
+    start = file.read(64)
+    # A ZIP archive names its first member at byte 30, which shows even if the end is lost.
+    if start.startswith(b"PK") and _HEADER.encode().startswith(start[30 : 30 + len(_HEADER)]):
+        return
+    hint = next((hint for sign, hint in _HINTS.items() if start.startswith(sign)), "")
+    if zipfile.is_zipfile(file):
+        with zipfile.ZipFile(file) as archive:
+            if _HEADER in archive.namelist():
+                return
+        hint = f": it is an archive without {_HEADER}"
+    raise _Refusal(f"is not a kdml model file{hint if start else ': it is empty'}.")
 
 
 def _read(archive: zipfile.ZipFile) -> "KDMLClassifier":
     from .classifier import KDMLClassifier
 
-    if _HEADER not in archive.namelist():
-        raise _Refusal(f"is not a kdml model file: it is an archive without {_HEADER}.")
     header = json.loads(archive.read(_HEADER))
     if header["format"] > FORMAT:
         raise _Refusal(
@@ -123,7 +123,7 @@ def _read(archive: zipfile.ZipFile) -> "KDMLClassifier":
         **{name: dict(v["pairs"]) if isinstance(v, dict) else v for name, v in parameters}
     )
     set_schema(model, Schema.from_json(header["schema"]))
-    model.classes_ = _unpack(header["classes"]).to_numpy()
+    model.classes_ = np.array(header["classes"]["values"], header["classes"]["dtype"])
     levels = [_unpack(level) for level in header["row_labels"]]
     model._index = levels[0] if len(levels) == 1 else pd.MultiIndex.from_arrays(levels)
     model.metadata_ = header["metadata"]
@@ -168,7 +168,7 @@ def _parameter(value: Any) -> Any:
 
 
 def _pack(labels: pd.Index) -> dict[str, Any]:
-    """Return labels as JSON. Numbers, booleans, times and periods keep their type."""
+    """Return row labels as JSON. Numbers, booleans, times and periods keep their type."""
     dtype = labels.dtype
     typed = isinstance(dtype, pd.DatetimeTZDtype | pd.PeriodDtype) or (
         isinstance(dtype, np.dtype) and dtype.kind in "biufmM"

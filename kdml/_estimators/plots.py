@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.dates import ConciseDateFormatter
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+from matplotlib.patheffects import withStroke
 from matplotlib.ticker import PercentFormatter
 
 from .._math.sampling import stratified_sample
@@ -45,12 +46,12 @@ def plot_map(
         marks = ax.scatter(*stars.T, s=170, marker="*", color="gold", edgecolors="black", zorder=3)
         handles, names = [*handles, marks, rings], [*names, "new row", "nearest cases"]
         for label, star in zip(labels, stars, strict=True) if len(stars) <= _MAX_NAMED else ():
-            box = {"facecolor": "white", "edgecolor": "none", "alpha": 0.8, "pad": 1}
-            ax.annotate(
-                _short(label), star, (9, 9), textcoords="offset points", bbox=box, **_VERBATIM
-            )
+            name = ax.annotate(_short(label), star, (9, 9), textcoords="offset points", **_VERBATIM)
+            name.set_path_effects([withStroke(linewidth=3, foreground="white")])
     sample = f"{len(shown):,} of " if len(shown) < len(points) else ""
-    ax.set_title(f"{sample}{len(points):,} training rows under the learned distance")
+    ax.set_title(
+        f"{sample}{len(points):,} training rows under the learned distance", fontsize="medium"
+    )
     ax.set_xlabel(f"first direction ({shares[0]:.0%} of the spread)")
     ax.set_ylabel(f"second direction ({shares[1]:.0%})")
     _legend(ax, handles, names)
@@ -70,7 +71,7 @@ def plot_column(model: Any, d: int, ax: Axes | None) -> Axes:
         ax = ax or _new_axes(3.6)
         note = _curves(model, d, known, ax)
     gaps = f"; {len(x) - len(known):,} of {len(x):,} rows have a gap" if len(known) < len(x) else ""
-    ax.set_title(f"{_short(column.name)}\n{note}{gaps}", fontsize="medium", **_VERBATIM)
+    ax.set_title(note + gaps, fontsize="medium")
     return ax
 
 
@@ -84,8 +85,8 @@ def _bars(model: Any, d: int, known: np.ndarray, ax: Axes) -> str:
         handles.append(ax.barh(places, share, left=end - share, edgecolor="white", **style))
     names = [f"{_short(levels[code])} ({counts[code]:,})" for code in shown]
     ax.set_yticks(places, names, **_VERBATIM)
-    ax.set(xlim=(0, 1), ylim=(len(shown) - 0.5, -0.5))
-    ax.set(xlabel="P(class | value)", ylabel="level (rows)")
+    ax.set(xlim=(0, 1), ylim=(len(shown) - 0.5, -0.5), xlabel="P(class | value)")
+    ax.set_ylabel(f"{_short(model.schema_.names[d])} (rows)", **_VERBATIM)
     ax.xaxis.set_major_formatter(PercentFormatter(1))
     _legend(ax, handles, list(model.classes_))
     if len(shown) < len(levels):
@@ -124,11 +125,12 @@ def _curves(model: Any, d: int, known: np.ndarray, ax: Axes) -> str:
     ax.set(ylim=(-0.08, 1.03), ylabel="P(class | value)")
     ax.yaxis.set_major_formatter(PercentFormatter(1))
     if column.kind == "date":
+        ax.xaxis.set_major_locator(AutoDateLocator(minticks=3, maxticks=8))
         ax.xaxis.set_major_formatter(ConciseDateFormatter(ax.xaxis.get_major_locator()))
     unit = " (days)" if column.kind == "duration" else ""
     ax.set_xlabel(_short(column.name) + unit, **_VERBATIM)
     _legend(ax, handles, [*model.classes_, "median ± bandwidth"])
-    return f"bandwidth: {h:.1%} of the rows"
+    return f"bandwidth: {h:.1%} of the rows, by rank"
 
 
 def _principal_axes(Z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
