@@ -4,13 +4,14 @@ import importlib
 import sys
 from functools import partial
 
+import numpy as np
 import pytest
 from distributed import LocalCluster
 from pandas.testing import assert_frame_equal
 
 from kdml._study import fingerprint, grid, results
 from kdml._study.grid import Grid
-from kdml._study.splits import cells
+from kdml._study.splits import cells, two_rows
 
 CELLS = cells(["wine"], ["1", "3"], ["5-fold"], repeats=2)
 
@@ -142,6 +143,29 @@ def test_check_fails_on_a_changed_or_missing_fold(study):
     results.write_table("toy_folds", folds[:2])
     with pytest.raises(AssertionError, match="other cells"):
         toy.read()
+
+
+def test_check_lets_a_few_folds_move_a_little(study):
+    toy = study.grid(CELLS[:4])
+    folds = toy.run(n_jobs=1)
+
+    def check(*rows):  # each of these folds tests 35 or 36 rows
+        results.write_table("toy_folds", folds.assign(error=folds["error"] + np.r_[rows] / 0.36))
+        return toy.check(CELLS[:4], atol=two_rows, exact=0.75)
+
+    assert check(2, 0, 0, 0) == 4
+    with pytest.raises(AssertionError, match="fold=0.*error"):
+        check(3, 0, 0, 0)
+    with pytest.raises(AssertionError, match="2 of 4 folds have moved"):
+        check(1, 0, 0, 1)
+
+
+def test_reading_ignores_the_fingerprint(study):
+    folds = study.grid(CELLS[:2]).run(n_jobs=1)
+    study.forget()
+    study.file.write_text(EXPERIMENT + "UNUSED = 1\n")
+    assert_same(study.grid(CELLS[:2]).read(), folds)
+    assert study.calls() == []
 
 
 def test_a_failing_cell_is_named(study):

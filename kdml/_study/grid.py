@@ -88,18 +88,33 @@ class Grid:
             raise AssertionError(self._stale("it holds other cells than the experiment has"))
         return folds
 
-    def check(self, sample: Iterable[Cell], atol: float = 1e-6) -> int:
-        """Recompute some cells, and fail if one differs from ``results/``. Return their number."""
+    def check(
+        self,
+        sample: Iterable[Cell],
+        atol: float | Callable[[Cell], float] = 1e-6,
+        exact: float = 0.0,
+    ) -> int:
+        """Recompute some cells, and fail if they differ from ``results/``. Return their number.
+
+        No number may be off by more than `atol`, and the share `exact` of the cells may not be
+        off at all: another processor moves the odd prediction, and other code moves many.
+        """
         folds = self.read()
         stored = dict(zip(_cells_of(folds), folds.to_dict("records"), strict=True))
-        sample = list(sample)
+        sample, moved = list(sample), set()
         if not sample or not set(sample) <= set(stored):
             raise ValueError(f"The sample must be one or more of the cells of {self.name!r}.")
         for cell in sample:
+            allowed = atol(cell) if callable(atol) else atol
             for key, now in _evaluate(self.compute, cell).items():
                 then = stored[cell].get(key, np.nan)
-                if "seconds" not in key and not np.isclose(now, then, 1e-6, atol, equal_nan=True):
+                if "seconds" in key or np.isclose(now, then, 1e-6, 0, equal_nan=True):
+                    continue
+                if not np.isclose(now, then, 1e-6, allowed):
                     raise AssertionError(self._stale(f"{cell} gives {key} {now:g}, not {then:g}"))
+                moved.add(cell)
+        if len(moved) > (1 - exact) * len(sample):
+            raise AssertionError(self._stale(f"{len(moved)} of {len(sample)} folds have moved"))
         return len(sample)
 
     def _stale(self, why: str) -> str:

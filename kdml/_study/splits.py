@@ -76,6 +76,11 @@ def load_fold(cell: Cell) -> tuple[pd.DataFrame, pd.Series, pd.DataFrame, pd.Ser
     return X.iloc[train], y.iloc[train], X.iloc[test], y.iloc[test]
 
 
+def two_rows(cell: Cell) -> float:
+    """Return the error, in %, of two of the cell's test rows: a tolerance for `Grid.check`."""
+    return 200 / len(load_fold(cell)[3]) + 1e-6
+
+
 def held_out_error(model: Any, cell: Cell) -> float:
     """Fit `model` on the cell's training rows, and return its error on the others, in %."""
     X_train, y_train, X_test, y_test = load_fold(cell)

@@ -23,6 +23,9 @@ class Difference(NamedTuple):
     high: float
     p: float
 
+    def __str__(self) -> str:
+        return f"{self.difference:+z.1f} [{self.low:+z.1f}, {self.high:+z.1f}]"
+
 
 def summarise(folds: pd.DataFrame, value: str = "error") -> pd.DataFrame:
     """Return the columns ``protocol, dataset, method, mean, sd``.
