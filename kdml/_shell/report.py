@@ -99,7 +99,8 @@ def _columns(model: Any) -> Iterator[_Html]:
     for name in [n for n in weights.index if columns[n].low < columns[n].high][:_CURVES]:
         height = max(3.3, 1.6 + 0.22 * min(len(columns[name].levels), 20))
         draw = partial(model.plot_column, name)
-        pictures.append(_picture(draw, f"The chance of each class by {name}", 5.8, height))
+        picture = _picture(draw, f"The chance of each class by {name}", 5.8, height)
+        pictures.append(_tag("div", _tag("h3", str(name)), picture))
     yield _tag("div", *pictures, class_="curves")
 
 
@@ -111,7 +112,8 @@ def _examples(model: Any, new: pd.DataFrame, truth: pd.Series) -> Iterator[_Html
     yield _tag(
         "p",
         "These rows were drawn at random from the commonest classes, and kept from the model. "
-        "In \"a vs b\", a is the example's value and b the past case's.",
+        "'Closer than' is a share of all pairs of rows. In 'a vs b', a is the example's value and "
+        "b the past case's.",
     )
     for place, answer in enumerate(truth):
         found = wording.cases(model, new.iloc[[place]], _CASES)
@@ -125,7 +127,7 @@ def _examples(model: Any, new: pd.DataFrame, truth: pd.Series) -> Iterator[_Html
             "past case": [wording.label(new.index.name, case) for case in found["case"]],
             "outcome": found["outcome"],
             "vote": found["weight"].map("{:.1%}".format),
-            "closer than (of pairs)": found["closer_than"].map(wording.nearly_all),
+            "closer than": found["closer_than"].map(wording.nearly_all),
             "close in": found["close"],
             "apart in": found["apart"],
         }

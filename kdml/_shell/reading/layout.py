@@ -26,6 +26,8 @@ def find_table(grid: Grid, flags: Namespace, wanted: list[str]) -> pd.DataFrame:
         top = _find_header(body, wanted)
         if above := [n for n in body if n < top]:
             say(f"The header is in row {top}; skipped {rows(above)} (--header-row).")
+        if _mostly_numbers(body[top]):
+            say(f"The header in row {top} looks like data (--header-row 0).", "warning")
     elif top and top not in body:
         raise ValueError(f"Row {top}, given as the header, is empty.")
     width = max(map(len, body.values()))
@@ -34,7 +36,7 @@ def find_table(grid: Grid, flags: Namespace, wanted: list[str]) -> pd.DataFrame:
 
     asides = {
         "a comment": [n for n, row in body.items() if _is_comment(row, header)],
-        "the header again": [n for n, row in body.items() if row == header],
+        "the header again": [n for n, row in body.items() if row == header and row[1:]],
         "totals": [max(body)] if _ends_in_totals(list(body.values())) else [],
     }
     for reason, found in asides.items():
@@ -64,7 +66,7 @@ def no_column(names: list[str], columns: list[str]) -> ValueError:
     near = difflib.get_close_matches(fold_name(names[0]), folded, n=1)
     if near:
         hint = f" Did you mean {quote(folded[near[0]])}?"
-    elif sum(bool(numbers(column)[0]) for column in columns) > len(columns) / 2:
+    elif _mostly_numbers(columns):
         hint = " If the file has no header, give --header-row 0: the columns are then 1, 2, ..."
     else:
         hint = f" There {'are' if columns[1:] else 'is'} {listing(map(quote, columns))}."
@@ -74,6 +76,10 @@ def no_column(names: list[str], columns: list[str]) -> ValueError:
 
 def _filled(row: list[Cell]) -> int:
     return len(row) - row.count("")
+
+
+def _mostly_numbers(row: list[Cell]) -> bool:
+    return sum(bool(numbers(cell)[0]) for cell in row) > _filled(row) / 2
 
 
 def _find_header(body: dict[int, list[Cell]], wanted: list[str]) -> int:

@@ -38,7 +38,7 @@ def training_table(flags: Namespace) -> tuple[pd.DataFrame, pd.Series, dict[str,
     if _is_packaged(flags.table):
         X, y = datasets.load(flags.table)
         flags.target = flags.target or y.name
-        flags.categorical += list(X.select_dtypes("category"))
+        flags.categorical = [*flags.categorical, *X.select_dtypes("category")]
     wanted = [flags.target, flags.id, *flags.ignore, *flags.categorical, *flags.numeric]
     cells, grid = _read_cells(flags, [name for name in wanted if name])
     names = list(cells.columns)
@@ -212,8 +212,9 @@ def _read_measures(
                 style = next((hint for hint in hints if hint in found), "")
                 if not style:
                     raise ValueError(
-                        f"{column.locate(cell)} could have {' or '.join(map(_STYLE.get, found))}. "
-                        f"Give {' or '.join(f'--{flag} {style}' for style in sorted(found))}."
+                        f"{column.locate(cell)} could have "
+                        f"{' or '.join(_STYLE[style] for style in found)}. "
+                        f"Give --{flag} with {' or '.join(map(quote, found))}."
                     )
             values[column] = column.read(kind, style, remedy)
             if not given and (cell or (len(found) == 1 and style != ".")):

@@ -1,0 +1,409 @@
+"""Each way of saving a table must read as the clean file does, for `fit` and for `predict`."""
+
+import csv
+import gzip
+import io
+import sys
+import zipfile
+from datetime import datetime, timedelta
+
+import openpyxl
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from kdml import datasets
+from kdml._estimators.table import Schema
+from kdml._shell.arguments import make_parser
+from kdml._shell.reading import files, grid
+from kdml._shell.reading.tables import new_rows, training_table
+
+PARSER = make_parser()
+HEADER = ["customer", "loan amount", "age", "town", "opened", "outcome"]
+ROWS = [
+    [
+        f"C{i}",
+        1250.5 + 1733.25 * i,
+        None if i == 3 else 20 + 3 * i,
+        None if i == 7 else ["Zürich", "St Albans", "York"][i % 3],
+        datetime(2023, 1, 5) + timedelta(days=41 * i),
+        ["repaid", "default"][i % 2],
+    ]
+    for i in range(12)
+]
+TRUTH = pd.DataFrame(ROWS, columns=HEADER)
+
+
+def cells(number=str, whole=str, word=str, day="%Y-%m-%d", gap="", name=str):
+    """Return the table as rows of text, spelled in some way."""
+    spell = [str, number, whole, word, lambda value: value.strftime(day), str]
+    body = [[gap if v is None else f(v) for f, v in zip(spell, row, strict=True)] for row in ROWS]
+    return [list(map(name, HEADER)), *body]
+
+
+def text(rows=None, sep=",", **dialect):
+    buffer = io.StringIO()
+    csv.writer(buffer, delimiter=sep, **{"lineterminator": "\n", **dialect}).writerows(
+        rows or cells()
+    )
+    return buffer.getvalue()
+
+
+def edited(row, column, value):
+    """Return the file with one cell changed. Rows count from 1, as in a spreadsheet."""
+    rows = cells()
+    rows[row - 1][HEADER.index(column)] = value
+    return text(rows)
+
+
+def workbook(rows=(HEADER, *ROWS), change=lambda sheet: None):
+    book, buffer = openpyxl.Workbook(), io.BytesIO()
+    for row in rows:
+        book.active.append(row)
+    change(book.active)
+    book.save(buffer)
+    return buffer.getvalue()
+
+
+def parquet(table):
+    return table.to_parquet()
+
+
+def marks(thousands, decimal):
+    return lambda value: f"{value:,.2f}".translate({ord(","): thousands, ord("."): decimal})
+
+
+def add_cover(sheet):
+    cover = sheet.parent.create_sheet("About", 0)
+    cover.append(["author", "date"])
+    cover.append(["someone", "today"])
+
+
+@pytest.fixture
+def read(tmp_path, capsys):
+    """Read bytes or text as `fit` does, or as `predict` does for a `model`."""
+
+    def read(data, *flags, model=None):
+        path = tmp_path / "table"
+        path.write_bytes(data.encode() if isinstance(data, str) else data)
+        capsys.readouterr()
+        if model:
+            X, _, source = model
+            flags = PARSER.parse_args(["predict", "model", str(path), *flags])
+            return new_rows(flags, Schema.infer(X), source)
+        target = [] if "--target" in flags else ["--target", "outcome", "--id", "customer"]
+        return training_table(PARSER.parse_args(["evaluate", str(path), *target, *flags]))
+
+    return read
+
+
+def assert_true_values(X):
+    """Compare with the table as it was before it was written, whatever the letter case."""
+    X = X.rename(columns=lambda name: name.lower().replace("_", " "))
+    assert sorted(X) == sorted(HEADER[1:-1])
+    assert X.index.tolist() == TRUTH["customer"].tolist()
+    for name in ("loan amount", "age"):
+        assert X[name].dtype == float
+        assert X[name].fillna(-1).tolist() == TRUTH[name].fillna(-1).tolist()
+    assert X["opened"].tolist() == TRUTH["opened"].tolist()
+    towns = X["town"].astype(object).fillna("")
+    assert towns.str.lower().tolist() == TRUTH["town"].fillna("").str.lower().tolist()
+    assert towns.nunique() == 4
+
+
+TOTAL = ["Total", sum(row[1] for row in ROWS), "", "", "", ""]
+# Each form, and what standard error must say of it.
+FORMS = {
+    "clean": (text(), "Numbers: 'loan amount', 'age'"),
+    "tabs": (text(sep="\t"), "a tab (--sep)"),
+    "bars": (text(sep="|"), "'|' (--sep)"),
+    "sep line": ("sep=;\n" + text(sep=";"), "';' (--sep)"),
+    "decimal comma": (text(cells(marks("", ",")), ";"), "decimal comma (--decimal)"),
+    "quoted decimal comma": (text(cells(marks("", ","))), "decimal comma"),
+    "1,250.50": (text(cells(marks(",", "."))), ""),
+    "1.250,50": (text(cells(marks(".", ",")), ";"), "decimal comma"),
+    "1 250,50": (text(cells(marks("\u202f", ",")), ";"), "decimal comma"),
+    "1'250.50": (text(cells(marks("'", "."))), ""),
+    "currency": (text(cells("${:,.2f}".format)), "the unit '$'"),
+    "exponent": (text(cells("{:.8E}".format)), ""),
+    "8.0": (text(cells(whole="{:.1f}".format)), ""),
+    "BOM": (text().encode("utf-8-sig"), ""),
+    "Windows-1252": (text().encode("cp1252"), "windows-1252, as in 'Zürich' (--encoding)"),
+    "UTF-16": (text(sep="\t").encode("utf-16"), "utf-16"),
+    "UTF-16, no BOM": (text().encode("utf-16-be"), "utf-16-be"),
+    "decomposed accents": (text().replace("ü", "u\u0308"), ""),
+    "CRLF": (text(lineterminator="\r\n"), ""),
+    "CR": (text(lineterminator="\r"), ""),
+    "all quoted": (text(quoting=csv.QUOTE_ALL), ""),
+    "title": ("Loans, by outcome\nMarch 2024\n\n" + text(), "row 4; skipped rows 1, 2"),
+    "padded title": ("Loans;;;;;\n;;;;;\n" + text(sep=";"), "(--header-row)"),
+    "empty rows": (text().replace("C4", "\n,,,,,\nC4") + ",,,,,\n\n", ""),
+    "empty columns": (text([["", *row[:2], "", *row[2:], ""] for row in cells()]), ""),
+    "pandas index": (TRUTH.to_csv(), "column 1, which has no name"),
+    "other order": (text([row[::-1] for row in cells()]), ""),
+    "spaces": (text([[f" {cell}\xa0 " for cell in row] for row in cells()]), ""),
+    "header case": (text(cells(name=lambda name: name.upper().replace(" ", "_"))), ""),
+    "all capitals": (text(cells(word=str.upper)), ""),
+    "one capital": (edited(4, "town", "YORK"), "'YORK' as 'York' (--exact-text)"),
+    "label case": (edited(2, "outcome", "Repaid "), "'Repaid' as 'repaid'"),
+    **{gap: (text(cells(gap=gap)), f"'{gap}' as a gap") for gap in ("?", "N/A", "NULL", "#N/A")},
+    "day first": (text(cells(day="%d/%m/%Y")), "the day first (--dates)"),
+    "month first": (text(cells(day="%m/%d/%y")), "the month first (--dates)"),
+    "dotted dates": (text(cells(day="%d.%m.%Y")), "the day first"),
+    "named months": (text(cells(day="%b %d, %Y")), ""),
+    "time zone": (text(cells(day="%Y-%m-%dT02:00:00+02:00")), ""),
+    "one day number": (edited(2, "opened", "44931"), "day numbers"),
+    "totals": (text([*cells(), TOTAL]), "row 14: totals"),
+    "header again": (text([*cells()[:5], HEADER, *cells()[5:]]), "row 6: the header again"),
+    "gzip": (gzip.compress(text().encode(), mtime=0), ""),
+    "xlsx": (workbook(), ""),
+    "xlsx of text": (workbook(cells()), ""),
+    "xlsx with title": (workbook([["Loans"], [], *([None, *r] for r in (HEADER, *ROWS))]), "row 3"),
+    "second sheet": (workbook(change=add_cover), "sheet 'Sheet' of 'About', 'Sheet' (--sheet)"),
+    "Parquet": (parquet(TRUTH), ""),
+    "Parquet with index": (parquet(TRUTH.astype({"town": "category"}).set_index("customer")), ""),
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_a_form_reads_as_the_clean_table(form, read, capsys):
+    data, note = FORMS[form]
+    X, y, _ = model = read(data)
+    assert note in capsys.readouterr().err
+    assert_true_values(X)
+    assert y.tolist() == TRUTH["outcome"].tolist()
+    clean = read(text())
+    for new, fitted in ((data, clean), (text(), model)):
+        rows = read(new, model=fitted)
+        assert_true_values(rows)
+        assert set(rows.iloc[:, list(fitted[0].dtypes == "category")].stack().dropna()) == set(
+            fitted[0].select_dtypes("category").stack().dropna()
+        )
+
+
+def zipped(name):
+    with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
+        archive.writestr(name, text())
+    return buffer.getvalue()
+
+
+FAULTS = {
+    "stray word": (edited(6, "age", "old"), "row 6 of column 'age', 'old' is not a number"),
+    "stray unit": (edited(6, "age", "6 months"), "row 6 of column 'age', '6 months'"),
+    "stray comma": (edited(6, "loan amount", "12,5"), "row 6 of column 'loan amount', '12,5'"),
+    "infinity": (edited(3, "age", "inf"), "row 3 of column 'age', 'inf' is infinite"),
+    "overflow": (edited(3, "age", "1e999"), "row 3 of column 'age'"),
+    "no such day": (edited(3, "opened", "2023-02-30"), "row 3 of column 'opened'"),
+    "short row": (text().replace("C4,", ""), "Row 6 has 5 cell.*header has 6"),
+    "long row": (text().replace("C4,", "C,4,"), "Row 6 has 7 cell.*--skip-rows 6"),
+    "cut short": (text()[:-20], "Row 13 has"),
+    "open quote": (text().replace("C4", '"C4'), "Row 6 opens a quote"),
+    "same name": (edited(1, "town", "age"), "row 1, columns 3 and 4 are both named 'age'"),
+    "empty": (b"", "empty"),
+    "header only": (text([HEADER]), "no rows below the header"),
+    "damaged line": (text().encode().replace(b"C4", b"C\xff"), "Line 6 is not utf-8"),
+    "binary": (bytes(range(256)) * 9, "not a table that kdml reads"),
+    "xls": (b"\xd0\xcf\x11\xe0" + bytes(99), "old .xls"),
+    "zip": (zipped("loans.csv"), "not an xlsx workbook"),
+    "cut gzip": (FORMS["gzip"][0][:-30], "gzip file is damaged"),
+    "cut xlsx": (workbook()[:-300], "damaged"),
+    "cut Parquet": (parquet(TRUTH)[:-30], "Parquet file is damaged"),
+    "bare formula": (workbook(change=lambda s: s.cell(4, 3, "=1+1")), "Cell C4 holds a formula"),
+}
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_a_fault_is_named(fault, read):
+    data, message = FAULTS[fault]
+    for model in (None, read(text())):
+        with pytest.raises(ValueError, match=message):
+            read(data, model=model)
+
+
+def one_column(values, sep=";"):
+    return text([["x", "y"], *([v, "ab"[i % 2]] for i, v in enumerate(values))], sep)
+
+
+@pytest.mark.parametrize(
+    "values, flags, expected",
+    [
+        (["1.234", "2.500"], ["--decimal", "."], [1.234, 2.5]),
+        (["1.234", "2.500"], ["--decimal", ","], [1234, 2500]),
+        (["1,234", "1,234,567"], [], [1234, 1234567]),
+        (["1,234", "0,125"], [], [1.234, 0.125]),
+        (["(5)", "5-", "\u22125", "+5"], [], [-5, -5, -5, 5]),
+        (["5%", "7.5 %"], [], [5, 7.5]),
+        (["007", "010"], [], ["007", "010"]),
+        (["007", "010"], ["--numeric", "x"], [7, 10]),
+        (["8", "8.0", "9"], ["--categorical", "x"], ["8", "8", "9"]),
+        (["2", "4", "more"] * 2, [], ["2", "4", "more"] * 2),
+        (["3rd"] * 20 + ["1st"], [], ["3rd"] * 20 + ["1st"]),
+        (["None", "Some"], [], ["None", "Some"]),
+        (["NA", "EU"], ["--missing"], ["NA", "EU"]),
+        (["1", "2", "-", "3"], [], [1, 2, None, 3]),
+        (["1", "2", "-99", "old"], ["--missing", "-99", "old"], [1, 2, None, None]),
+        (["1", "2", "old", "3"], ["--skip-rows", "4"], [1, 2, 3]),
+        (["us", "US"], ["--exact-text"], ["us", "US"]),
+        (["01/02/2024"] * 2, ["--dates", "dmy"], [datetime(2024, 2, 1)] * 2),
+        (["01/02/2024"] * 2, ["--dates", "mdy"], [datetime(2024, 1, 2)] * 2),
+        (["44931", "45000"], [], [44931, 45000]),
+    ],
+)
+def test_a_column_has_these_values(values, flags, expected, read):
+    x = read(one_column(values), "--target", "y", *flags)[0]["x"].astype(object)
+    assert x.where(x.notna(), None).tolist() == expected
+
+
+@pytest.mark.parametrize(
+    "values, remedy",
+    [
+        (["1.234", "2.500"], "--decimal"),
+        (["1,234", "17"], "--decimal"),
+        (["01/02/2024"], "--dates"),
+    ],
+)
+def test_an_ambiguous_column_is_refused(values, remedy, read):
+    with pytest.raises(ValueError, match=f"rows 2, . of column 'x'.* could have .*Give {remedy}"):
+        read(one_column(values * 2), "--target", "y")
+
+
+@pytest.mark.parametrize(
+    "past, new, expected",
+    [
+        (["1,5", "2"], "1.234", 1234),
+        (["1.5", "2"], "1.234", 1.234),
+        (["1.5", "2"], "2,5", 2.5),
+        (["13/02/2024", "14/02/2024"], "01/02/2024", datetime(2024, 2, 1)),
+        (["02/13/2024", "02/14/2024"], "01/02/2024", datetime(2024, 1, 2)),
+        (["2023-01-01", "2023-02-01"], "44931", datetime(2023, 1, 5)),
+        (["007", "010"], "7", "007"),
+        (["2", "4", "more"] * 2, "4.0", "4"),
+    ],
+)
+def test_one_new_row_is_read_as_the_past_ones_were(past, new, expected, read):
+    model = read(one_column(past), "--target", "y")
+    assert read(one_column([new]), model=model)["x"].tolist() == [expected]
+
+
+def test_another_unit_is_refused(read):
+    model = read(one_column(["5 kg", "7 kg"]), "--target", "y")
+    with pytest.raises(ValueError, match="'lb', but the model learned it with 'kg'"):
+        read(one_column(["5 lb"]), model=model)
+
+
+@pytest.mark.parametrize(
+    "word, encoding",
+    [
+        *((word, "cp1252") for word in ("café", "Größe", "España", "Køge", "O’Brien", "à", "€")),
+        ("Москва и Казань", "cp1251"),
+        ("Łódź Gdańsk Białystok", "cp1250"),
+    ],
+)
+def test_a_few_words_tell_the_encoding(word, encoding, read):
+    X = read(one_column([word, "other"]).encode(encoding), "--target", "y")[0]
+    assert X["x"].iloc[0] == word
+
+
+def test_the_model_remembers_a_given_encoding(read):
+    data = one_column(["Plzeň", "Brno"]).encode("cp1250")
+    model = read(data, "--target", "y", "--encoding", "cp1250")
+    assert read(data, model=model)["x"].tolist() == ["Plzeň", "Brno"]
+
+
+def test_flags_override_the_layout(read):
+    assert_true_values(read(text(sep="~"), "--sep", "~")[0])
+    assert_true_values(read(text([HEADER[::-1], *cells()]), "--header-row", "2")[0])
+    assert len(read(workbook(change=add_cover), "--sheet", "sheet")[0]) == 12
+    with pytest.raises(ValueError, match="no column 'outcome'"):
+        read(workbook(change=add_cover), "--sheet", "About")
+    model = read(text())
+    assert len(read(text([*cells(), TOTAL]), "--skip-rows", "0", model=model)) == 13
+    assert list(read(text(), "--ignore", "age,town", "opened")[0]) == ["loan amount"]
+
+
+def test_a_file_without_a_header(read):
+    X, y, _ = read(text(cells()[1:]), "--header-row", "0", "--target", "6")
+    assert list(X) == list("12345") and y.tolist() == TRUTH["outcome"].tolist()
+    bare, model = text([row[1:5] for row in cells()[1:]]), read(text())
+    assert read(bare, "--header-row", "0", model=model)["age"].iloc[0] == 20
+    with pytest.raises(ValueError, match="no column 'loan amount'"):
+        read(bare, model=model)
+
+
+def test_a_wrong_name_gets_the_nearest(read):
+    with pytest.raises(ValueError, match="no column 'outcom'. Did you mean 'outcome'"):
+        read(text(), "--target", "outcom")
+    with pytest.raises(ValueError, match="no column 'default'"):  # a value is not a header
+        read(text(), "--target", "default")
+    with pytest.raises(ValueError, match="no column 'town'. Did you mean 'towns'"):
+        read(edited(1, "town", "towns"), model=read(text()))
+
+
+def test_a_row_without_a_label_is_reported(read, capsys):
+    X, y, _ = read("Loans\n" + edited(5, "outcome", "?"))
+    assert "warning: Left out row 6: no label ('outcome'" in capsys.readouterr().err
+    assert len(X) == len(y) == 11 and "C3" not in X.index
+
+
+def test_an_amount_is_no_target(read):
+    data = text([["x", "y"], *([i % 2, i + 0.5] for i in range(30))])
+    with pytest.raises(ValueError, match="predicts classes"):
+        read(data, "--target", "y")
+
+
+def test_workbook_cells_read_as_they_look(read):
+    def change(sheet):
+        sheet.merge_cells("A2:A4")
+        for row in range(2, 6):
+            sheet.cell(row, 2).number_format = "0.0%"
+
+    rows = [["town", "rate", "y"], *zip(["York"] * 3 + ["Bath"], [0.125] * 4, "abab", strict=True)]
+    X = read(workbook(rows, change), "--target", "y")[0]
+    assert X.to_dict("list") == {"town": ["York"] * 3 + ["Bath"], "rate": [12.5] * 4}
+
+
+def test_standard_input(monkeypatch):
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(FORMS["gzip"][0])))
+    flags = PARSER.parse_args(["evaluate", "-", "--target", "outcome", "--id", "customer"])
+    assert_true_values(training_table(flags)[0])
+
+
+@pytest.mark.parametrize("form", ["clean", "gzip", "xlsx", "Parquet"])
+@pytest.mark.parametrize("limit", ["MAX_BYTES", "MAX_CELLS"])
+def test_the_size_limit(form, limit, read, monkeypatch):
+    small = {"MAX_BYTES": len(text()) - 1, "MAX_CELLS": 50}[limit]
+    monkeypatch.setattr(grid, limit, small)
+    monkeypatch.setattr(files, "MAX_BYTES", grid.MAX_BYTES)
+    with pytest.raises(ValueError, match="past the limit"):
+        read(FORMS[form][0])
+
+
+@pytest.mark.parametrize("name", ["heart", "car", "penguins", "vote", "credit_g"])
+def test_a_packaged_table_reads_as_in_python(name):
+    X, y = datasets.load(name)
+    found, labels, _ = training_table(PARSER.parse_args(["evaluate", name]))
+    assert labels.tolist() == y.astype(str).tolist()
+    assert (Schema.infer(found).categorical == Schema.infer(X).categorical).all()
+    for column in X:
+        assert (pd.factorize(found[column])[0] == pd.factorize(X[column])[0]).all()
+
+
+def test_damage_never_crashes_the_reader(read):
+    model = read(text())
+
+    @settings(max_examples=150, derandomize=True, deadline=None, database=None)
+    @given(
+        st.integers(0, len(text())), st.integers(0, 30), st.text('",;\n\r\0 .-/e:%9٣²é', max_size=6)
+    )
+    def check(start, length, junk):
+        for fitted in (None, model):
+            try:
+                read(text()[:start] + junk + text()[start + length :], model=fitted)
+            except ValueError as error:
+                last = error.__traceback__
+                while last.tb_next:
+                    last = last.tb_next
+                assert "_shell" in last.tb_frame.f_code.co_filename, error  # a message of ours
+
+    check()

@@ -1,0 +1,143 @@
+"""Install kdml in clean environments outside the checkout, and use it there.
+
+By default: build the wheel, install it with the pinned dependencies, and run the six commands.
+With --matrix: install the last commit from a git URL, under each supported Python with the oldest
+and the newest dependencies that pyproject.toml allows. At the matrix's two ends, run the
+estimators' tests as well.
+"""
+
+import argparse
+import csv
+import io
+import itertools
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import traceback
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+UV = [sys.executable, "-m", "uv", "--quiet"]
+PYTHONS = ["3.11", "3.12", "3.13"]
+AGES = {"oldest": "lowest-direct", "newest": "highest"}
+# The tests run at the two ends of the matrix: the oldest and the newest scikit-learn.
+ENDS = [(PYTHONS[0], "oldest"), (PYTHONS[-1], "newest")]
+TESTS = ["scikit_learn", "table", "model_file", "explanations", "shell_reading"]
+TEST_TOOLS = ["pytest", "hypothesis", "polars"]
+
+MAKE_TABLES = """
+import sys, kdml
+assert kdml.__file__.startswith(sys.prefix), kdml.__file__
+for name in kdml.datasets.names():
+    X, y = kdml.datasets.load(name)
+    assert len(X) == len(y) > 100, name
+X, y = kdml.datasets.load("penguins")
+table = X.assign(species=y).rename_axis("bird").reset_index()
+table[::4].to_csv("past.csv", index=False, sep=";", decimal=",", encoding="utf-16")
+table[::8].to_excel("past.xlsx", index=False)
+table[1::4].to_parquet("new.parquet", index=False)
+table[1::4].to_csv("new.csv", index=False)
+"""
+VERSIONS = """
+from importlib.metadata import version
+print(*(f"{name} {version(name)}" for name in ("numpy", "pandas", "scikit-learn", "numba")))
+"""
+
+
+def run(*command: object, cwd: Path) -> str:
+    """Return a command's output, or raise with all that it printed."""
+    words = [str(word) for word in command]
+    env = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+    done = subprocess.run(words, cwd=cwd, env=env, capture_output=True, encoding="utf-8")
+    if done.returncode:
+        raise RuntimeError(f"{' '.join(words)}\n{done.stdout}{done.stderr}")
+    return done.stdout
+
+
+def find_python(version: str) -> str:
+    """Return an interpreter from pyenv; else the bare version, for uv to find or fetch."""
+    pyenv = Path(os.environ.get("PYENV_ROOT", Path.home() / ".pyenv"))
+    return str(max(pyenv.glob(f"versions/{version}.*/bin/python"), default=version))
+
+
+def make_environment(folder: Path, python: str, *installs: list[object]) -> Path:
+    """Make a virtual environment in `folder`, and return the folder of its programs."""
+    run(*UV, "venv", "--python", python, "env", cwd=folder)
+    for arguments in installs:
+        run(*UV, "pip", "install", "--python", "env", *arguments, cwd=folder)
+    return folder / "env" / ("Scripts" if os.name == "nt" else "bin")
+
+
+def use(programs: Path, folder: Path) -> None:
+    """Run the six commands as a user would, and check their answers."""
+    run(programs / "python", "-c", MAKE_TABLES, cwd=folder)
+
+    def kdml(line: str) -> str:
+        return run(programs / "kdml", *line.split(), cwd=folder)
+
+    assert "forest" in kdml("evaluate past.xlsx --target species --id bird").lower()
+    kdml("fit past.csv --target species --id bird -o birds.kdml")
+    answers = list(csv.DictReader(io.StringIO(kdml("predict birds.kdml new.parquet"))))
+    truth = list(csv.DictReader((folder / "new.csv").read_text().splitlines()))
+    right = sum(a["prediction"] == t["species"] for a, t in zip(answers, truth, strict=True))
+    assert right > 0.9 * len(truth), f"only {right} of {len(truth)} predictions are right"
+    assert "Gentoo" in kdml("similar birds.kdml new.csv -k 2")
+    assert "species" in kdml("info birds.kdml")
+    kdml("report past.xlsx --target species --id bird -o report.html")
+    assert "<img" in (folder / "report.html").read_text(encoding="utf-8")
+
+
+def check_wheel(folder: Path) -> None:
+    # uv builds the wheel from the source distribution, which checks that as well.
+    run(*UV, "build", "--out-dir", "dist", ROOT, cwd=folder)
+    (wheel,) = folder.glob("dist/*.whl")
+    shutil.copy(ROOT / "constraints.txt", folder)
+    use(make_environment(folder, sys.executable, [wheel, "-c", "constraints.txt"]), folder)
+    print(f"{wheel.name} ({wheel.stat().st_size / 1e6:.1f} MB): passed")
+
+
+def check_commit(folder: Path, version: str, age: str) -> None:
+    run("git", "clone", "--quiet", ROOT, "clone", cwd=folder)
+    needs = ["-r", "clone/pyproject.toml", "--extra", "sdp", "--only-binary", ":all:"]
+    programs = make_environment(
+        folder,
+        find_python(version),
+        [*needs, "--resolution", AGES[age]],
+        [f"kdml @ git+{(folder / 'clone').as_uri()}", *TEST_TOOLS],
+    )
+    print(f"Python {version}, {age}:", run(programs / "python", "-c", VERSIONS, cwd=folder), end="")
+    use(programs, folder)
+    print("  The six commands passed.")
+    if (version, age) not in ENDS:
+        return
+    (folder / "clone" / "tests").rename(folder / "tests")  # away from the source
+    tests = [f"tests/test_{name}.py" for name in TESTS]
+    print(" ", run(programs / "pytest", "-q", *tests, cwd=folder).splitlines()[-1])
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--matrix", action="store_true")
+    parser.add_argument("--python", nargs="+", default=PYTHONS, help="with --matrix")
+    parser.add_argument("--age", nargs="+", choices=AGES, default=[*AGES], help="with --matrix")
+    flags = parser.parse_args()
+    if not flags.matrix:
+        with tempfile.TemporaryDirectory() as folder:
+            check_wheel(Path(folder))
+        return 0
+    failed = False
+    for version, age in itertools.product(flags.python, flags.age):
+        with tempfile.TemporaryDirectory() as folder:
+            try:
+                check_commit(Path(folder), version, age)
+            except (RuntimeError, AssertionError):
+                print(f"Python {version}, {age}: FAILED\n{traceback.format_exc()}")
+                failed = True
+        sys.stdout.flush()
+    return int(failed)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
