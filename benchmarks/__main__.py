@@ -11,14 +11,17 @@ from benchmarks import peers, report, scale
 from benchmarks.process import ROOT
 
 PARTS = ("peers", "scale", "classifier_cost")
+PACKAGES = ["kdml", *peers.PEERS]
 
 
 def store(path: Path, new: pd.DataFrame) -> None:
-    """Write `new`, keeping the file's rows for the tables, cases or parts that were not rerun."""
+    """Write `new`, keeping the file's rows for whatever was not rerun."""
     if path.exists():
         old, key = pd.read_csv(path), new.columns[0]
         order = {name: place for place, name in enumerate(pd.concat([old, new])[key].unique())}
-        new = pd.concat([old[~old[key].isin(new[key])], new])
+        runs = [key, "package"] if "package" in new else [key]
+        rerun = pd.MultiIndex.from_frame(old[runs]).isin(pd.MultiIndex.from_frame(new[runs]))
+        new = pd.concat([old[~rerun], new])
         new = new.sort_values(key, key=lambda names: names.map(order), kind="stable")
     new.to_csv(path, index=False, float_format="%.9g")
 
@@ -28,6 +31,7 @@ def main() -> None:
     add = parser.add_argument
     add("parts", nargs="*", help=f"any of {', '.join(PARTS)} (default: all), or just: report")
     add("--tables", nargs="+", choices=list(peers.CAPS), default=list(peers.CAPS))
+    add("--packages", nargs="+", choices=PACKAGES, default=PACKAGES)
     add("--cases", nargs="+", choices=list(scale.CASES), default=list(scale.CASES))
     add("--threads", type=int, default=2, help="for every package (default: 2)")
     add("--patience", type=float, default=1.0, help="multiply the time caps by this")
@@ -49,7 +53,7 @@ def main() -> None:
     for part in parts:
         files, threads = {}, options.threads
         if part == "peers":
-            files = peers.measure(options.tables, *settings)
+            files = peers.measure(options.tables, options.packages, *settings)
         elif part == "scale":
             files = scale.measure(options.cases, *settings)
         elif part == "classifier_cost":

@@ -19,7 +19,7 @@ from kdml._study.images import Split, mnist
 
 PEERS = ("metric-learn", "PyLMNN", "mlpack")
 # Seconds that a peer may take. Ours has OWN_CAP, so that a slow fit is measured and not hidden.
-CAPS = {"iris": 2, "wine": 2, "breast_cancer": 3, "digits": 8, "letter": 15, "mnist_10k": 25}
+CAPS = {"iris": 4, "wine": 4, "breast_cancer": 4, "digits": 6, "letter": 14, "mnist_10k": 20}
 OWN_CAP = 120
 JITTER = 1e-4
 TRACE_POINTS = 5
@@ -38,7 +38,7 @@ def environment(package: str) -> Path:
     if not python.exists():
         subprocess.run([*uv, "venv", "--python", sys.executable, python.parents[1]], check=True)
     pins = ROOT / "benchmarks" / "environments" / f"{package}.txt"
-    subprocess.run([*uv, "pip", "sync", "--python", python, pins], check=True)
+    subprocess.run([*uv, "pip", "sync", "--compile-bytecode", "--python", python, pins], check=True)
     return python
 
 
@@ -158,18 +158,22 @@ def compile_time(threads: int, path: Path) -> pd.DataFrame:
 
 
 def measure(
-    tables: list[str], scale: float, threads: int, patience: float
+    tables: list[str], packages: list[str], scale: float, threads: int, patience: float
 ) -> dict[str, pd.DataFrame]:
-    """Run every package on `tables`, with the caps times `patience`. Return the result files."""
-    pythons = {"kdml": Path(sys.executable)} | {peer: environment(peer) for peer in PEERS}
-    rows, points = [], []
+    """Run `packages` on `tables`, with the caps times `patience`. Return the result files."""
+    pythons = {
+        name: environment(name) if name in PEERS else Path(sys.executable) for name in packages
+    }
+    rows, points, files = [], [], {}
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "table.npz"
-        compiling = compile_time(threads, path)
+        if "iris" in tables and "kdml" in packages:
+            files["compile"] = compile_time(threads, path)
         for table in tables:
             for row, trace in _race(table, scale, threads, CAPS[table] * patience, pythons, path):
                 key = {name: row[name] for name in ("table", "package", "settings")}
                 print(*key.values(), row["status"], f"{row.get('seconds', 0):.3g} s", flush=True)
                 rows.append(row)
                 points += [key | {"seconds": t, "objective": value} for t, value in trace]
-    return {"peers": pd.DataFrame(rows), "traces": pd.DataFrame(points), "compile": compiling}
+    traces = pd.DataFrame(points, columns=["table", "package", "settings", "seconds", "objective"])
+    return files | {"peers": pd.DataFrame(rows), "traces": traces}

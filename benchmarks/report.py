@@ -77,7 +77,8 @@ def plot(runs: pd.DataFrame, traces: pd.DataFrame) -> Figure:
                 line.objective,
                 color=COLOURS[style],
                 linestyle="-" if settings == "default" else "--",
-                marker=MARKERS[style],
+                marker=MARKERS[style + 4 * (settings != "default")],
+                markersize=8,
                 markevery=[-1],
                 fillstyle="full" if status[table, package, settings] == "ok" else "none",
             )
@@ -88,6 +89,7 @@ def plot(runs: pd.DataFrame, traces: pd.DataFrame) -> Figure:
 
 def _peer_sections(files: dict[str, pd.DataFrame], folder: Path) -> list[str]:
     runs, traces = files["peers"], files["traces"]
+    runs = runs.reindex(columns=runs.columns.union(["gap", "claimed"], sort=False))
     compared = targets.ratios(runs, traces)
     plot(runs, traces).savefig(folder / "objective.png", dpi=90)
     own = runs[runs.package == "kdml"]
@@ -106,15 +108,19 @@ def _peer_sections(files: dict[str, pd.DataFrame], folder: Path) -> list[str]:
             f"### {table}: {group.rows.max():,} training rows, {group['columns'].max()} columns",
             markdown(group[[*shown, "faster", "sooner"]]),
         ]
-    return sections + [
+    sections.append(
         "Our own `objective_` differs from the evaluator's by a relative "
-        f"{(own.claimed / own.objective - 1).abs().max():.0e} at most. BLAS kernels: "
+        f"{max(1e-8, (own.claimed / own.objective - 1).abs().max()):.0e} at most. BLAS kernels: "
         + ", ".join(f"{package} {kernel}" for package, kernel in kernels.items())
-        + ".",
-        "### The first call",
-        "Seconds for a fit on iris in a new process, by the state of numba's cache on disk.",
-        markdown(files["compile"]),
-    ]
+        + "."
+    )
+    if "compile" in files:
+        sections += [
+            "### The first call",
+            "Seconds for a fit on iris in a new process, by the state of numba's cache on disk.",
+            markdown(files["compile"]),
+        ]
+    return sections
 
 
 def render(folder: Path) -> None:
@@ -123,13 +129,15 @@ def render(folder: Path) -> None:
     sections = [
         "# Benchmark results",
         "`make bench` writes this page. [The method](../../docs/benchmarks.md) has its own.",
-        markdown(files["machine"]),
     ]
+    if "machine" in files:
+        sections.append(markdown(files["machine"]))
     if "peers" in files:
         sections += _peer_sections(files, folder)
     if "scale" in files:
         steps = files["scale"]
-        shown = ["case", "step", "rows", "columns", "threads", "seconds", "peak_gb", "gap", "error"]
+        shown = ["case", "step", "rows", "columns", "threads", "seconds", "peak_gb", "gap"]
+        shown += ["rounds", "error"]
         sections += [
             "## At scale",
             markdown(pd.DataFrame(targets.of_scale(steps), columns=_VERDICT)),

@@ -24,7 +24,8 @@ def ratios(runs: pd.DataFrame, traces: pd.DataFrame) -> pd.DataFrame:
     fit (or else our tight one) first reached its objective: 0 if neither did.
     """
     rows = []
-    for _, run in runs[runs.package.isin(PEERS)].iterrows():
+    raced = runs.table.isin(runs.table[runs.package == "kdml"])
+    for _, run in runs[raced & runs.package.isin(PEERS)].iterrows():
         own = runs[(runs.table == run.table) & (runs.package == "kdml")].set_index("settings")
         trace = traces[(traces.table == run.table) & (traces.package == "kdml")]
         passing = trace[trace.objective <= run.objective].groupby("settings").seconds.min()
@@ -35,7 +36,9 @@ def ratios(runs: pd.DataFrame, traces: pd.DataFrame) -> pd.DataFrame:
             | {"faster": run.seconds / own.seconds["default"] if finished else 0.0}
             | {"sooner": sooner if np.isfinite(run.objective) else np.nan}
         )
-    return pd.DataFrame(rows)
+    return pd.DataFrame(
+        rows, columns=["table", "package", "settings", "status", "faster", "sooner"]
+    )
 
 
 def of_peers(runs: pd.DataFrame, compared: pd.DataFrame) -> Iterator[Verdict]:
@@ -77,18 +80,19 @@ def of_scale(steps: pd.DataFrame) -> Iterator[Verdict]:
         return f"{target}: at most {limit:g}{unit}", f"{value:.3g}{unit}", _verdict(value <= limit)
 
     if "mnist" in cases:
-        bare, fit = (row for _, row in cases["mnist"].iterrows())
+        whole, half, fit = (row for _, row in cases["mnist"].iterrows())
         yield at_most("MNIST, gap", 100 * fit.gap, 1, "%")
-        yield at_most("MNIST, time", fit.seconds / bare.seconds, 8, " bare passes")
+        yield at_most("MNIST, time in passes of n x n products", fit.seconds / whole.seconds, 8)
+        yield at_most("MNIST, time in passes of half as many", fit.seconds / half.seconds, 8)
         yield at_most("MNIST, memory", fit.peak_gb, 2, " GB")
         if "mnist_one_thread" in cases:
             one = cases["mnist_one_thread"].iloc[0]
             gain = one.seconds / fit.seconds
             target = f"MNIST, {fit.threads} threads against one: at least 1.6 times faster"
             yield target, f"{gain:.2f}", _verdict(gain >= 1.6)
-            change = steps.get("metric_change", pd.Series()).max()
-            if pd.notna(change):
-                yield at_most("MNIST, relative change in distances with threads", change, 1e-6)
+            a, b = (np.array(run.probe.split(), dtype=float) for run in (one, fit))
+            change = np.abs(a / b - 1).max()
+            yield at_most("MNIST, relative change in distances with threads", change, 1e-6)
     if "duplicates" in cases:
         distinct, copies = (row for _, row in cases["duplicates"].iterrows())
         yield at_most("Copies of rows, added time", copies.seconds - distinct.seconds, 0.1, " s")
@@ -99,6 +103,10 @@ def of_scale(steps: pd.DataFrame) -> Iterator[Verdict]:
         yield at_most("Random labels, memory", cases["random_labels"].peak_gb.max(), 1, " GB")
     if "wide" in cases:
         yield at_most("120 columns, time", cases["wide"].seconds.max(), 10, " s")
+    if "classifier" in cases:
+        steps = cases["classifier"].set_index("step")
+        yield at_most("Classifier, random labels, memory", steps.peak_gb.max(), 1, " GB")
+        yield at_most("Classifier, 120 columns, time", steps.seconds["wide"], 10, " s")
     if "densities" in cases:
         for step, group in cases["densities"].groupby("step"):
             growth = group.seconds.to_numpy()[1:] / group.seconds.to_numpy()[:-1]
@@ -107,3 +115,17 @@ def of_scale(steps: pd.DataFrame) -> Iterator[Verdict]:
         if table in cases:
             yield at_most(f"Algorithm 1 on {table}, time", cases[table].seconds.max(), 60, " s")
             yield at_most(f"Algorithm 1 on {table}, memory", cases[table].peak_gb.max(), 2, " GB")
+            left_out = (cases[table].rows - cases[table].metric_rows).max()
+            yield at_most(f"Algorithm 1 on {table}, rows left out of the metric", left_out, 0)
+    if "half_million" in cases:
+        fit, *_, queries = (row for _, row in cases["half_million"].iterrows())
+        yield (
+            "500,000 rows are fitted on a sample, and all indexed",
+            f"{fit.metric_rows:,.0f} sampled, {queries.rows:,.0f} indexed, "
+            f"{cases['half_million'].seconds.sum():.0f} s",
+            _verdict(queries.rows >= 500_000),
+        )
+    if "stopping" in cases:
+        slowest = cases["stopping"].groupby("step").seconds.max()
+        yield at_most("Ctrl-C, time to stop", slowest["Ctrl-C"], 1, " s")
+        yield at_most("Too many rows, time to refuse", slowest["refusal"], 2, " s")

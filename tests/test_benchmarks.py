@@ -82,3 +82,29 @@ def test_a_partial_run_replaces_only_its_own_rows(tmp_path):
     store(path, pd.DataFrame({"case": ["b", "b", "a"], "seconds": [1, 2, 3]}))
     store(path, pd.DataFrame({"case": ["b"], "seconds": [4]}))
     assert pd.read_csv(path).to_numpy().tolist() == [["b", 4], ["a", 3]]
+
+
+def test_rerunning_one_package_keeps_the_others(tmp_path):
+    path = tmp_path / "peers.csv"
+    store(path, pd.DataFrame({"table": "iris", "package": ["kdml", "mlpack"], "seconds": [1, 2]}))
+    store(path, pd.DataFrame({"table": ["iris"], "package": "kdml", "seconds": 3}))
+    assert pd.read_csv(path).set_index("package").seconds.to_dict() == {"kdml": 3, "mlpack": 2}
+
+
+def test_verdicts_on_a_worked_mnist_run():
+    steps = pd.DataFrame(
+        {
+            "case": ["mnist", "mnist", "mnist", "mnist_one_thread"],
+            "seconds": [10, 5, 60, 90],
+            "probe": [None, None, "1 2", "1 2.1"],
+        }
+    ).assign(status="ok", gap=0.009, peak_gb=1.5, threads=2)
+    measured = [row[1:] for row in targets.of_scale(steps)]
+    assert measured == [
+        ("0.9%", "met"),
+        ("6", "met"),
+        ("12", "missed"),
+        ("1.5 GB", "met"),
+        ("1.50", "missed"),
+        ("0.05", "missed"),
+    ]
