@@ -130,6 +130,18 @@ def test_codes_ignore_row_order_and_unused_categories():
     assert one(["b", "a"]) == one(["a", "b"]) == one(pd.Categorical(["a", "b"], ["z", "b", "a"]))
 
 
+def test_blank_text_is_a_gap_in_any_column():
+    for values in ([1.5, "", 3, " "], ["1970-01-02 12:00", " ", "1970-01-04", ""]):
+        assert_array_equal(codes(one(values), values), [1.5, nan, 3, nan])
+
+
+@pytest.mark.parametrize("gap", [nan, None, ""])
+def test_a_column_that_was_empty_in_training_takes_anything(gap):
+    schema = Schema.infer(pd.DataFrame({"a": [1, 2], "c": gap}))
+    with pytest.warns(TableWarning, match="'c' has 'word', 5, not seen"):
+        assert_array_equal(schema.encode({"a": [1, 2], "c": ["word", 5]}), [[1, -1], [2, -1]])
+
+
 def test_bytes_are_text():
     assert one([b"b", "caf\u00e9".encode()]) == one(["b", "caf\u00e9"])
 
@@ -246,7 +258,7 @@ def test_labels_come_back_as_given(labels, wrap):
     ("y", "message"),
     [
         (["a", nan, "b"], "1 missing"),
-        (["a", "", "b"], "1 missing"),
+        (["a", "", "b", " "], "2 missing"),
         (pd.array([1, pd.NA, 2]), "1 missing"),
         (pl.Series(["a", None, "b"]), "1 missing"),
         ([0.5, 1.0], "continuous"),

@@ -47,7 +47,9 @@ class Column:
     @classmethod
     def infer(cls, name: str | int, values: pd.Series, categorical: bool) -> "Column":
         """Describe a training column; `categorical` overrides its type."""
-        column = cls(name, "category" if categorical else _kind(values))
+        column = cls(name, "category")
+        if not categorical and values.count():  # an empty column may later hold anything
+            column.kind = column._kind(values)
         if column.kind == "ordered":
             column.levels = _one_of_each(values.cat.categories)
         elif column.kind == "category":
@@ -90,6 +92,19 @@ class Column:
             return pd.Series(np.round(x * 86_400_000).astype(unit))
         levels = np.array([*self.levels, None], dtype=object)
         return pd.Series(levels[np.nan_to_num(x, nan=UNSEEN).astype(int)]).infer_objects()
+
+    def _kind(self, values: pd.Series) -> str:
+        if isinstance(values.dtype, pd.CategoricalDtype):
+            return "ordered" if values.cat.ordered else "category"
+        if not types.is_string_dtype(values.dtype):
+            return _KINDS.get(types.infer_dtype(values), "category")
+        distinct = self._factorize(values)[1].tolist()
+        filled = [value for value in distinct if not isinstance(value, str) or value.strip()]
+        found = types.infer_dtype(filled)
+        if found == "string" and _ISO_DATE.fullmatch(filled[0]):
+            dates = pd.to_datetime(filled, errors="coerce", utc=True, format="ISO8601")
+            return "date" if dates.notna().all() else "category"
+        return _KINDS.get(found, "category") if filled else "category"
 
     def _floats(self, values: pd.Series) -> np.ndarray:
         if self.kind in ("category", "ordered"):
@@ -217,19 +232,6 @@ def plain(value: Any) -> Any:
     if types.is_float(value) and np.isfinite(value):
         return int(value) if value % 1 == 0 else float(str(value))  # a float32's 0.1 stays 0.1
     return str(value)
-
-
-def _kind(values: pd.Series) -> str:
-    if isinstance(values.dtype, pd.CategoricalDtype):
-        return "ordered" if values.cat.ordered else "category"
-    found = types.infer_dtype(values.dropna() if values.dtype == object else values)
-    if found == "string":
-        text = values.dropna()
-        text = text[text != ""]
-        if len(text) and _ISO_DATE.fullmatch(text.iloc[0]):
-            dates = pd.to_datetime(text, errors="coerce", utc=True, format="ISO8601")
-            return "date" if dates.notna().all() else "category"
-    return _KINDS.get(found, "category")
 
 
 def _scalars(values: pd.Index) -> Any:

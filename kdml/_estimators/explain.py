@@ -78,11 +78,11 @@ class ExplainMixin:
         unknown = np.isnan(table) | (self.schema_.categorical & (table == UNSEEN))
         reading[unknown[:, None] | np.isnan(self._table[cases])] = "unknown"
 
-        past = self.schema_.decode(self._table[cases.ravel()])
+        cells = np.where(unknown & frame.notna(), frame.astype(object), _cells(self, table))
         fields = {
             "column": np.array(self.schema_.names, dtype=object),
-            "value": _cells(frame)[:, None],
-            "case_value": _cells(past).reshape(part.shape),
+            "value": cells[:, None],
+            "case_value": _cells(self, self._table[cases.ravel()]).reshape(part.shape),
             "part": part,
             "usual": usual,
             "pull": pull,
@@ -180,7 +180,7 @@ def _parts(
     usual = np.empty((len(table), 1, table.shape[1]))
     for d in range(table.shape[1]):
         block = model._owners == d
-        R = np.linalg.qr(model.components_[:, block], mode="r")  # same lengths, fewer dimensions
+        R = np.linalg.qr(model.components_[:, block]).R  # the same lengths, in fewer dimensions
         a, b = new[:, block], past[:, block]
         own[..., d] = np.square((a[:, None] - b[cases]) @ R.T).sum(axis=2)
         own[..., d][table[:, [d]] == model._table[cases, d]] = 0
@@ -217,7 +217,11 @@ def _pairs(model: Any, frame: pd.DataFrame, cases: np.ndarray) -> pd.DataFrame:
     ).infer_objects()
 
 
-def _cells(frame: pd.DataFrame) -> np.ndarray:
-    """Return the cells as objects: None for a gap, and 8 for 8.0 on both sides of a comparison."""
-    cells = np.where(frame.notna(), frame.astype(object), None)
-    return np.frompyfunc(lambda cell: plain(cell) if isinstance(cell, float) else cell, 1, 1)(cells)
+def _cells(model: Any, table: np.ndarray) -> np.ndarray:
+    """Return encoded rows in the user's values: None for a gap, and 8 for 8.0."""
+
+    def tidy(cell: Any) -> Any:
+        return plain(cell) if isinstance(cell, float) and abs(cell) < 2**53 else cell
+
+    frame = model.schema_.decode(table)
+    return np.frompyfunc(tidy, 1, 1)(np.where(frame.notna(), frame.astype(object), None))

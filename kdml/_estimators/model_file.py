@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import warnings
 import zipfile
 from collections.abc import Mapping
 from pathlib import Path
@@ -38,9 +39,7 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
     """Write a fitted classifier, whole or not at all."""
     classes = {"dtype": model.classes_.dtype.str, "values": list(map(plain, model.classes_))}
     if not np.array_equal(np.array(classes["values"], classes["dtype"]), model.classes_):
-        raise ValueError(
-            f"The classes ({few(model.classes_)}) cannot be saved as they are. Convert y to text."
-        )
+        warnings.warn(f"The classes ({few(model.classes_)}) are saved as text.", stacklevel=3)
     index = model._index
     header = {
         "format": FORMAT,

@@ -33,8 +33,8 @@ def plot_map(
         shown = np.union1d(shown, new[2])
     size, handles = np.clip(8000 / len(shown), 6, 24), []
     for c in range(len(model.classes_)):
-        members = points[shown[model._codes[shown] == c]]
-        handles.append(ax.scatter(*members.T, s=size, alpha=0.6, linewidths=0, **_look(c)))
+        x, y = points[shown[model._codes[shown] == c]].T
+        handles.append(ax.scatter(x, y, size, alpha=0.6, linewidths=0, **_look(c)))
     names = list(model.classes_)
     if new is not None:
         labels, Z, cases = new
@@ -42,8 +42,10 @@ def plot_map(
         spokes = np.full((*cases.shape, 3, 2), np.nan)  # star, case, pen up
         spokes[:, :, 0], spokes[:, :, 1] = stars[:, None], points[cases]
         ax.plot(*spokes.reshape(-1, 2).T, color="black", linewidth=0.6)
-        rings = ax.scatter(*points[np.unique(cases)].T, s=70, color="none", edgecolors="black")
-        marks = ax.scatter(*stars.T, s=170, marker="*", color="gold", edgecolors="black", zorder=3)
+        x, y = points[np.unique(cases)].T
+        rings = ax.scatter(x, y, 70, color="none", edgecolors="black")
+        x, y = stars.T
+        marks = ax.scatter(x, y, 170, marker="*", color="gold", edgecolors="black", zorder=3)
         handles, names = [*handles, marks, rings], [*names, "new row", "nearest cases"]
         for label, star in zip(labels, stars, strict=True) if len(stars) <= _MAX_NAMED else ():
             name = ax.annotate(_short(label), star, (9, 9), textcoords="offset points", **_VERBATIM)
@@ -103,8 +105,8 @@ def _curves(model: Any, d: int, known: np.ndarray, ax: Axes) -> str:
         grid = np.arange(len(column.levels), dtype=float)
         every = slice(None, None, -(-len(grid) // _MAX_LEVELS))
         names = [_short(level) for level in column.levels[every]]
-        slant = {"rotation": 30, "ha": "right"} if sum(map(len, names)) > 40 else {}
-        ax.set_xticks(grid[every], names, **slant, **_VERBATIM)
+        slant, side = (30, "right") if sum(map(len, names)) > 40 else (0, "center")
+        ax.set_xticks(grid[every], names, rotation=slant, ha=side, **_VERBATIM)
     else:
         grid = np.linspace(known.min(), known.max(), 300)
 
@@ -121,15 +123,16 @@ def _curves(model: Any, d: int, known: np.ndarray, ax: Axes) -> str:
     estimate = model._densities.columns[d]
     middle = estimate.position(np.median(known, keepdims=True))
     ends = np.interp(middle + [-h, h], estimate.nodes, estimate.values).clip(grid[0], grid[-1])
-    handles.append(ax.axvspan(*place(ends), color="grey", alpha=0.15, linewidth=0))
+    band = ax.axvspan(*place(ends), color="grey", alpha=0.15, linewidth=0)
     ax.set(ylim=(-0.08, 1.03), ylabel="P(class | value)")
     ax.yaxis.set_major_formatter(PercentFormatter(1))
     if column.kind == "date":
+        ax.margins(x=0)  # 9999-12-31 stands for "never", and Matplotlib knows no later day
         ax.xaxis.set_major_locator(AutoDateLocator(minticks=3, maxticks=8))
         ax.xaxis.set_major_formatter(ConciseDateFormatter(ax.xaxis.get_major_locator()))
     unit = " (days)" if column.kind == "duration" else ""
     ax.set_xlabel(_short(column.name) + unit, **_VERBATIM)
-    _legend(ax, handles, [*model.classes_, "median ± bandwidth"])
+    _legend(ax, [*handles, band], [*model.classes_, "median ± bandwidth"])
     return f"bandwidth: {h:.1%} of the rows, by rank"
 
 

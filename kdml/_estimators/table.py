@@ -164,7 +164,7 @@ def encode_labels(y: Any) -> tuple[np.ndarray, np.ndarray]:
     if len(y) == 0:
         raise ValueError("y has no rows.")
     codes, classes = pd.factorize(y, sort=True)
-    blank = [code for code, label in enumerate(classes) if isinstance(label, str) and not label]
+    blank = [code for code, label in enumerate(classes) if not str(plain(label)).strip()]
     if (missing := np.isin(codes, [-1, *blank])).any():
         raise ValueError(
             f"y has {missing.sum()} missing label(s) (NaN, None or blank), the first at row "
