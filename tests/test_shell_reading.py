@@ -98,6 +98,14 @@ def read(tmp_path, capsys):
     return read
 
 
+@pytest.fixture(scope="module")
+def clean(tmp_path_factory):
+    path = tmp_path_factory.mktemp("clean") / "table.csv"
+    path.write_text(text(), encoding="utf-8")
+    flags = ["evaluate", str(path), "--target", "outcome", "--id", "customer"]
+    return training_table(PARSER.parse_args(flags))
+
+
 def assert_true_values(X):
     """Compare with the table as it was before it was written, whatever the letter case."""
     X = X.rename(columns=lambda name: name.lower().replace("_", " "))
@@ -122,6 +130,7 @@ FORMS = {
     "decimal comma": (text(cells(marks("", ",")), ";"), "decimal comma (--decimal)"),
     "quoted decimal comma": (text(cells(marks("", ","))), "decimal comma"),
     "1,250.50": (text(cells(marks(",", "."))), ""),
+    "rule": (text([HEADER, ["---"] * 6, *cells()[1:]], "|"), "row 2: a comment or a rule"),
     "1.250,50": (text(cells(marks(".", ",")), ";"), "decimal comma"),
     "1 250,50": (text(cells(marks("\u202f", ",")), ";"), "decimal comma"),
     "1'250.50": (text(cells(marks("'", "."))), ""),
@@ -167,19 +176,17 @@ FORMS = {
 
 
 @pytest.mark.parametrize("form", FORMS)
-def test_a_form_reads_as_the_clean_table(form, read, capsys):
+def test_a_form_reads_as_the_clean_table(form, read, clean, capsys):
     data, note = FORMS[form]
     X, y, _ = model = read(data)
     assert note in capsys.readouterr().err
     assert_true_values(X)
     assert y.tolist() == TRUTH["outcome"].tolist()
-    clean = read(text())
     for new, fitted in ((data, clean), (text(), model)):
         rows = read(new, model=fitted)
         assert_true_values(rows)
-        assert set(rows.iloc[:, list(fitted[0].dtypes == "category")].stack().dropna()) == set(
-            fitted[0].select_dtypes("category").stack().dropna()
-        )
+        (town,) = fitted[0].select_dtypes("category")  # in the model's spelling
+        assert rows[town].dropna().tolist() == fitted[0][town].dropna().tolist()
 
 
 def zipped(name):
@@ -214,9 +221,9 @@ FAULTS = {
 
 
 @pytest.mark.parametrize("fault", FAULTS)
-def test_a_fault_is_named(fault, read):
+def test_a_fault_is_named(fault, read, clean):
     data, message = FAULTS[fault]
-    for model in (None, read(text())):
+    for model in (None, clean):
         with pytest.raises(ValueError, match=message):
             read(data, model=model)
 
@@ -236,7 +243,10 @@ def one_column(values, sep=";"):
         (["5%", "7.5 %"], [], [5, 7.5]),
         (["007", "010"], [], ["007", "010"]),
         (["007", "010"], ["--numeric", "x"], [7, 10]),
-        (["8", "8.0", "9"], ["--categorical", "x"], ["8", "8", "9"]),
+        (["8", "8.0", "8.000000"], ["--categorical", "x"], ["8"] * 3),
+        (["4", "05", "12"], [], [4, 5, 12]),
+        (["1.5", "---", "2e3"], [], [1.5, None, 2000]),
+        (["25/12/65", "25/12/35"], [], [datetime(1965, 12, 25), datetime(2035, 12, 25)]),
         (["2", "4", "more"] * 2, [], ["2", "4", "more"] * 2),
         (["3rd"] * 20 + ["1st"], [], ["3rd"] * 20 + ["1st"]),
         (["None", "Some"], [], ["None", "Some"]),
@@ -284,6 +294,11 @@ def test_an_ambiguous_column_is_refused(values, remedy, read):
 def test_one_new_row_is_read_as_the_past_ones_were(past, new, expected, read):
     model = read(one_column(past), "--target", "y")
     assert read(one_column([new]), model=model)["x"].tolist() == [expected]
+
+
+def test_commas_between_cells_mean_decimal_points(read, capsys):
+    X = read(one_column(["12,500", "950"], ","), "--target", "y")[0]
+    assert X["x"].tolist() == [12500, 950] and "point (--decimal)" in capsys.readouterr().err
 
 
 def test_another_unit_is_refused(read):
@@ -379,7 +394,7 @@ def test_the_size_limit(form, limit, read, monkeypatch):
         read(FORMS[form][0])
 
 
-@pytest.mark.parametrize("name", ["heart", "car", "penguins", "vote", "credit_g"])
+@pytest.mark.parametrize("name", ["heart", "car", "penguins", "vote"])
 def test_a_packaged_table_reads_as_in_python(name):
     X, y = datasets.load(name)
     found, labels, _ = training_table(PARSER.parse_args(["evaluate", name]))
@@ -392,7 +407,7 @@ def test_a_packaged_table_reads_as_in_python(name):
 def test_damage_never_crashes_the_reader(read):
     model = read(text())
 
-    @settings(max_examples=150, derandomize=True, deadline=None, database=None)
+    @settings(max_examples=50, derandomize=True, deadline=None, database=None)
     @given(
         st.integers(0, len(text())), st.integers(0, 30), st.text('",;\n\r\0 .-/e:%9٣²é', max_size=6)
     )

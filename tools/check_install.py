@@ -112,7 +112,8 @@ def check_commit(folder: Path, version: str, age: str) -> None:
     print("  The six commands passed.")
     if (version, age) not in ENDS:
         return
-    (folder / "clone" / "tests").rename(folder / "tests")  # away from the source
+    for name in ("tests", "docs"):  # away from the source
+        (folder / "clone" / name).rename(folder / name)
     tests = [f"tests/test_{name}.py" for name in TESTS]
     print(" ", run(programs / "pytest", "-q", *tests, cwd=folder).splitlines()[-1])
 

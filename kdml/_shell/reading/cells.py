@@ -13,7 +13,6 @@ Cell = Any
 _INVISIBLE = re.compile(r"\x1b\[[\d;]*m|[\x00-\x08\x0e-\x1b\x7f\xad\u200b\u200e\u200f\ufeff]")
 _PUNCTUATION = str.maketrans("\u2018\u2019\u201c\u201d\u2013\u2014\u2212", "''\"\"---")
 
-_PLAIN = re.compile(r"-?\d+(\.\d+)?", re.ASCII)
 CURRENCY = re.compile(r"(?:US|[ACR])?[$£¥\u20a0-\u20bf]|CHF|EUR|GBP|USD")
 _AMOUNT = re.compile(
     rf"(?P<before>[-+(]? ?(?P<currency>{CURRENCY.pattern})? ?[-(]?)"
@@ -53,11 +52,11 @@ def tidy(cell: Cell) -> Cell:
 
 
 def as_text(cell: Cell) -> str:
-    """Return a cell as a category's name, in which 8, 8.0 and "8.0" are all "8"."""
+    """Return a cell as a category's name, in which 8.0 and "8.0" are "8", but "8,000" is not."""
     if isinstance(cell, datetime):
         return str(cell).removesuffix(" 00:00:00")
     text = str(cell)
-    whole = re.fullmatch(r"(-?\d+)[.,]00?", text)
+    whole = re.fullmatch(r"(-?\d+)[.,](00?|0{4,})", text)
     return whole[1] if whole else text
 
 
@@ -80,9 +79,6 @@ def numbers(cell: Cell) -> tuple[dict[str, float], str]:
     """Return the cell's value under each decimal mark that can read it, and its unit."""
     if not isinstance(cell, str):
         return (dict.fromkeys(".,", float(cell)) if isinstance(cell, int | float) else {}), ""
-    plain = _PLAIN.fullmatch(cell)
-    if plain and len(plain[1] or "") != 4:  # the usual case, and three times as fast
-        return dict.fromkeys("." if plain[1] else ".,", float(cell)), ""
     match = _AMOUNT.fullmatch(_plain_forms(cell))
     if not match or (match["currency"] and match["unit"]):
         return {}, ""
@@ -125,7 +121,8 @@ def dates(cell: Cell) -> dict[str, pd.Timestamp]:
     for trial in [order] if order else orders:
         part = dict(zip(trial, (first, second, third), strict=True))
         try:
-            year = datetime.strptime(part["y"], "%y" if len(part["y"]) == 2 else "%Y").year
+            year = int(part["y"]) if len(part["y"]) in (2, 4) else 0
+            year = 1950 + (year - 50) % 100 if len(part["y"]) == 2 else year
             day = date(year, int(_MONTH.get(part["m"], part["m"])), int(part["d"]))
             found[trial] = _in_utc(f"{day} {(clock or '').upper()}".strip())
         except (ValueError, OverflowError):

@@ -18,6 +18,7 @@ _GAP = re.compile(
 # Among numbers and dates these are gaps too. Among words they are categories.
 _DASH = re.compile(r"[-\u2013\u2014]+|\.|none")
 _INFINITY = re.compile(r"[-+]?(inf|infinity|∞)")
+_PLAIN = re.compile(r"-?(0|[1-9]\d{0,30})(\.\d+)?(e[-+]?\d\d?)?", re.ASCII)
 
 
 class Column:
@@ -56,6 +57,22 @@ class Column:
         return [cell for cell in self.counts if cell not in gaps]
 
     @cached_property
+    def _plain(self) -> list[str]:
+        """The decimal marks that fit, if all cells are numbers that `float` reads without doubt.
+
+        Most columns are such, and it spares the time and memory of each cell's readings.
+        """
+        texts = [cell for cell in self._values if isinstance(cell, str)]
+        stored = (cell for cell in self._values if not isinstance(cell, str))
+        if not self._values or not all(map(_PLAIN.fullmatch, texts)):
+            return []
+        if not all(isinstance(cell, int | float) and math.isfinite(cell) for cell in stored):
+            return []
+        if not (dotted := [cell for cell in texts if "." in cell]):
+            return [".", ","]
+        return ["."] if any("," not in numbers(cell)[0] for cell in dotted) else []
+
+    @cached_property
     def _numbers(self) -> tuple[dict[Cell, dict[str, Any]], str]:
         read = {cell: numbers(cell) for cell in self._values}
         units: Counter[str] = Counter()
@@ -79,7 +96,7 @@ class Column:
     @property
     def unit(self) -> str:
         """The unit or currency that is written with the numbers, or ""."""
-        return self._numbers[1]
+        return "" if self._plain else self._numbers[1]
 
     def readings(self, kind: str) -> dict[Cell, dict[str, Any]]:
         """Return, for each cell that can be of this kind, its value under each style."""
@@ -93,12 +110,14 @@ class Column:
         """
         if len(self._gaps) == len(self.counts):
             return "empty"
+        if self._plain:
+            return "number"
         total = sum(self.counts[cell] for cell in self._values)
         for kind in ("number", "date"):
             read = self.readings(kind)
             if not read or (kind == "date" and all(map(day_number, read))):
                 continue
-            if kind == "number" and (codes := self._matching(re.compile(r"0\d+"))):
+            if kind == "number" and (codes := self._codes()):
                 say(f"{quote(self.name)} has codes such as {quote(codes[0])}: read as categories"
                     " (--numeric).")  # fmt: skip
                 break
@@ -113,14 +132,25 @@ class Column:
                     f"{self._where(words[:1])}: read as categories (--missing).")  # fmt: skip
         return "category"
 
+    def _codes(self) -> list[Cell]:
+        """Return the cells such as 007, unless a shorter or a decimal number shows they are not."""
+        codes = self._matching(re.compile(r"0\d+"))
+        width = min(map(len, codes), default=0)
+        texts = map(as_text, self.readings("number"))
+        return codes if all(text.isdigit() and len(text) >= width for text in texts) else []
+
     def styles(self, kind: str) -> list[str]:
         """Return the styles that read the most cells."""
+        if kind == "number" and self._plain:
+            return self._plain
         votes = Counter(style for found in self.readings(kind).values() for style in found)
         return [style for style in votes if votes[style] == max(votes.values())]
 
     def ambiguous_cell(self, kind: str, styles: list[str]) -> str | None:
         """Return a cell that these styles read differently, if there is one."""
-        for cell, found in self.readings(kind).items() if len(styles) > 1 else ():
+        if len(styles) < 2 or (kind == "number" and self._plain):
+            return None
+        for cell, found in self.readings(kind).items():
             if len({found.get(style) for style in styles}) > 1:
                 return cell
         return None
@@ -134,6 +164,8 @@ class Column:
 
     def read(self, kind: str, style: str, remedy: str) -> pd.Series:
         """Return the column as numbers or dates, or name the first cell that is not one."""
+        if kind == "number" and style in self._plain:
+            return self._mapped({cell: float(cell) for cell in self._values}, "float64")
         values = {c: found[style] for c, found in self.readings(kind).items() if style in found}
         if strays := [cell for cell in self._values if cell not in values]:
             if _INFINITY.fullmatch(fold(strays[0])):

@@ -14,6 +14,7 @@ from .cells import Cell, as_text, fold, fold_name, numbers
 from .grid import HEAD, Grid, names_found
 
 _TOTAL = re.compile(r"(grand )?totals?:?|sum(me|a)?:?|gesamt:?|totale?:?|totaal:?")
+_RULE = re.compile(r":?[-=]{3,}:?")
 
 
 def find_table(grid: Grid, flags: Namespace, wanted: list[str]) -> pd.DataFrame:
@@ -35,7 +36,7 @@ def find_table(grid: Grid, flags: Namespace, wanted: list[str]) -> pd.DataFrame:
     body = {n: row for n, row in body.items() if n > top}
 
     asides = {
-        "a comment": [n for n, row in body.items() if _is_comment(row, header)],
+        "a comment or a rule": [n for n, row in body.items() if _is_comment(row, header)],
         "the header again": [n for n, row in body.items() if row == header and row[1:]],
         "totals": [max(body)] if _ends_in_totals(list(body.values())) else [],
     }
@@ -71,6 +72,8 @@ def no_column(names: list[str], columns: list[str]) -> ValueError:
     else:
         hint = f" There {'are' if columns[1:] else 'is'} {listing(map(quote, columns))}."
         hint = hint if columns else ""
+    if len(columns) == 1 and fold_name(names[0]) in fold_name(columns[0]):
+        hint += " Is the separator right (--sep)?"
     return ValueError(f"There is no column {listing(map(quote, names))}.{hint}")
 
 
@@ -97,6 +100,8 @@ def _find_header(body: dict[int, list[Cell]], wanted: list[str]) -> int:
 
 
 def _is_comment(row: list[Cell], header: list[Cell]) -> bool:
+    if all(_RULE.fullmatch(str(cell)) for cell in row if cell != ""):
+        return True
     return _filled(row) == 1 < _filled(header) and str(row[0]).startswith(("# ", "```"))
 
 

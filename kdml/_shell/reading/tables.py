@@ -1,5 +1,6 @@
 """The two tables that commands need: one to learn from, and new rows for a model."""
 
+import re
 from argparse import Namespace
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,7 @@ from .layout import find_column, find_table, no_column
 ROW = "row"
 # For each kind, the flag that sets its style, and each style in words.
 _FLAG = {"number": "decimal", "date": "dates"}
+_SHORT_YEAR = re.compile(r"(\d\d?|[A-Za-z]+)[-/., ]+[^\W_]+[-/., ]+\d\d(?!\d|:)")
 _KINDS = {
     "number": "Numbers: {} (--categorical).",
     "date": "Dates: {} (--categorical).",
@@ -111,7 +113,7 @@ def new_rows(flags: Namespace, schema: Schema, source: dict[str, Any]) -> pd.Dat
         if kind == "category":
             exact = flags.exact_text or source.get("exact_text", False)
             values[column] = column.categories(exact, learned[column].levels)
-        elif kind == "number" and column.readings(kind):
+        elif kind == "number" and values[column].notna().any():
             _check_unit(column, source.get("units", {}).get(column.name, ""))
     _say_gaps(kinds)
     X = pd.DataFrame({old.name: values[column] for column, old in learned.items()})
@@ -221,6 +223,8 @@ def _read_measures(
                 guesses.setdefault(f"{_STYLE[style]} (--{flag})", []).append(column.name)
             if kind == "date" and any(map(day_number, column.readings(kind))):
                 guesses.setdefault("a spreadsheet's day numbers", []).append(column.name)
+            if kind == "date" and any(_SHORT_YEAR.match(str(c)) for c in column.readings(kind)):
+                guesses.setdefault("years from 1950 to 2049", []).append(column.name)
             if kind == "number" and column.unit:
                 guesses.setdefault(f"the unit {quote(column.unit)}", []).append(column.name)
         for guess, names in guesses.items():
@@ -231,7 +235,7 @@ def _read_measures(
 def _customary(kind: str, cell: str, styles: list[str], sep: str | None) -> str | None:
     """Return the style that an ambiguous cell nearly always has, if there is one."""
     if kind == "number":
-        return "." if "." in cell and sep in (",", "\t", "|") else None
+        return "." if sep == "," or ("." in cell and sep in ("\t", "|")) else None
     return "dmy" if "." in cell[:3] or ("mdy" not in styles and "/" in cell) else None
 
 
