@@ -10,9 +10,10 @@ _inlined = njit(inline="always")
 
 @_inlined
 def _distance(Z: np.ndarray, i: int, j: int) -> float:
-    total = 0.0
+    total = Z.dtype.type(0)
     for f in range(Z.shape[1]):
-        total += (Z[uint64(i), f] - Z[uint64(j), f]) ** 2
+        difference = Z[uint64(i), f] - Z[uint64(j), f]
+        total += difference * difference
     return total
 
 
@@ -131,7 +132,7 @@ def add_forces(
     Only rows ``low`` to ``high`` are written, so threads can share R.
     """
     for p in range(len(pairs)):
-        w = scale * weight[p]
+        w = X.dtype.type(scale * weight[p])
         for side in range(2):
             i, j = uint64(pairs[p, side]), uint64(pairs[p, 1 - side])
             if low <= pairs[p, side] < high:

@@ -9,6 +9,7 @@ be slow and large, and the same sums are taken over tiles of all pairs instead.
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -16,10 +17,12 @@ from .impostors import blocks, scan, thinned
 from .kernels import add_forces, pair_distances, push_pairs, push_tile
 from .problem import Problem
 from .threads import Map, pieces, threads
-from .whitening import project
+from .whitening import project, pull_matrix
 
 # The working set holds at most this share of all pairs (past it tiles are faster), and this many.
 _MAX_SHARE, _MAX_PAIRS = 0.25, 8_000_000
+_FEW_PAIRS = 10_000  # so few cost next to nothing
+_SHORT = 0.005  # the share of the pull term that the search for pairs may leave out
 
 
 @dataclass
@@ -32,6 +35,7 @@ class Value:
     triples: float  # how many hinges are positive
     G: np.ndarray  # (d, d) d smooth / dM
     R: np.ndarray  # (n, d)
+    drift: float  # how far distances have moved since the last refresh: about 0.1 for 10%
 
 
 class Loss:
@@ -45,8 +49,13 @@ class Loss:
         self.blocks = blocks(problem, 64)
         self.n_pairs = sum((a.stop - a.start) * (b.stop - b.start) for a, _, b in self.blocks)
         self.pairs: np.ndarray | None = None  # None: all of them
-        self.stride = 1
+        self.stride, self.margins = 1, np.ones(len(self.i))
         self.near = 0.0  # the share of all pairs that were active, when last taken over tiles
+
+    @cached_property
+    def C(self) -> np.ndarray:
+        """The matrix for which trace(C M) is the pull term plus the penalty."""
+        return pull_matrix(self.problem, self.each)
 
     def _distances(self, Z: np.ndarray, i: np.ndarray, j: np.ndarray) -> np.ndarray:
         if len(i) <= 2**15:
@@ -54,9 +63,13 @@ class Loss:
         parts = pieces(0, len(i), 2**15)
         return np.concatenate(list(self.each(lambda p: pair_distances(Z, i[p], j[p]), parts)))
 
-    def _embed(self, L: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    @cached_property
+    def _X32(self) -> np.ndarray:
+        return self.problem.X.astype(np.float32)
+
+    def _embed(self, X: np.ndarray, L: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Return the mapped rows, the targets' distances, and each row's margin."""
-        Z = project(self.problem.X, L.T, self.each)
+        Z = project(X, L.T.astype(X.dtype, copy=False), self.each)
         D_target = self._distances(Z, self.i, self.j)
         reach = np.full(len(Z), -np.inf)
         np.maximum.at(reach, self.i, 1 + D_target)
@@ -67,27 +80,40 @@ class Loss:
 
         With a ``stride``, only one pair in that many is looked at, and it counts for them all.
         """
-        limit = int(min(_MAX_SHARE * self.n_pairs / stride, _MAX_PAIRS))
+        limit = int(np.clip(_MAX_SHARE * self.n_pairs / stride, _FEW_PAIRS, _MAX_PAIRS))
         old, self.pairs = self.pairs if stride == self.stride else None, None
         self.stride = stride
         if self.near * self.n_pairs / stride > limit:
             return
-        Z, _, reach = self._embed(L)
-        reach = slack * (reach + width / 2)
-        self.pairs = scan(self.problem, Z, reach, stride, limit, self.each)
+        # M's rank is often low. Leaving its shortest axes out of the search only shortens
+        # distances, so no pair is missed.
+        height = len(L)
+        if slack > 1 and self.n_pairs / stride > 1e6:
+            squares, axes = np.linalg.eigh(L @ self.C @ L.T)
+            height -= int(np.count_nonzero(squares.cumsum() < _SHORT * squares.sum()))
+            L = axes.T[::-1] @ L
+        Z, D_target, reach = self._embed(self.problem.X, L)
+        self.margins, reach = 1 + D_target, slack * (reach + width / 2)
+        self.pairs = scan(self.problem, Z[:, :height], reach, stride, limit, self.each)
         if self.pairs is not None and old is not None:
             both = np.r_[self.pairs, old]
             i, l = both.T.copy()
             ratio = self._distances(Z, i, l) / np.maximum(reach[i], reach[l]).clip(1e-9)
             new = np.arange(len(both)) < len(self.pairs)
-            self.pairs = both[np.where(new, ratio < 1, (ratio >= 1) & (ratio < slack**2))]
+            # A pair that is dropped may swing back in, so a short list drops none.
+            far = np.inf if len(old) < _FEW_PAIRS else slack**2
+            self.pairs = both[np.where(new, ratio < 1, (ratio >= 1) & (ratio < far))]
 
-    def __call__(self, L: np.ndarray, width: float = 1e-12) -> Value:
-        """Evaluate the loss, with the hinge's slope ramped over ``width`` around its corner."""
-        X, eta, mu = self.problem.X, self.problem.targets.data, self.problem.mu
-        Z, D_target, reach = self._embed(L)
+    def __call__(self, L: np.ndarray, width: float = 1e-12, rough: bool = False) -> Value:
+        """Evaluate the loss, with the hinge's slope ramped over ``width`` around its corner.
+
+        ``rough`` allows float32, which is twice as fast and good for a step but not for a proof.
+        """
+        X = self._X32 if rough and self.pairs is not None else self.problem.X
+        eta, mu = self.problem.targets.data, self.problem.mu
+        Z, D_target, reach = self._embed(X, L)
         anchors = (self.starts, eta, D_target, self.stride * self.problem.count)
-        R = np.zeros_like(X)
+        R = np.zeros(X.shape, X.dtype)
         forces = []
         if self.pairs is None:
             sums, pull = self._push_tiles(Z, anchors, width, R)
@@ -104,13 +130,15 @@ class Loss:
         def gather(rows: slice) -> np.ndarray:
             for pairs, weight, scale in forces:
                 add_forces(X, pairs, weight, scale, R, rows.start, rows.stop)
-            return X[rows].T @ R[rows]
+            return (X[rows].T @ R[rows]).astype(float, copy=False)
 
         G = sum(self.each(gather, pieces(0, len(X), max(4096, len(X) // 4 + 1))))
         linear = (1 - mu) * eta @ D_target + np.vdot(L @ self.problem.penalty, L)
         exact, smooth, dual, triples = sums
         G = (G + G.T) / 2 + self.problem.penalty
-        return Value(linear + mu * exact, linear + mu * smooth, mu * dual, triples, G, R)
+        moved = (1 + D_target) / self.margins - 1
+        drift = 0.0 if self.pairs is None else np.sqrt(moved @ moved / max(len(moved), 1))
+        return Value(linear + mu * exact, linear + mu * smooth, mu * dual, triples, G, R, drift)
 
     def _push_tiles(
         self, Z: np.ndarray, anchors: tuple, width: float, R: np.ndarray

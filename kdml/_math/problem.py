@@ -41,6 +41,7 @@ def make_problem(
     mu: float = 0.5,
     penalty: float = 0.0,
     target_space: np.ndarray | None = None,
+    max_rows: float = np.inf,
 ) -> Problem:
     """Merge equal rows and give each its k nearest of its class as targets.
 
@@ -57,6 +58,11 @@ def make_problem(
     new = np.ones(len(y), dtype=bool)
     new[repeats + 1] = (table[order[repeats]] != table[order[repeats + 1]]).any(axis=1)
     first, count = order[new], np.diff(np.flatnonzero(np.r_[new, True])).astype(float)
+    if len(first) > max_rows:
+        raise ValueError(
+            f"LMNN takes up to {max_rows:,} distinct rows, and got {len(first):,}. Fit it to a "
+            "sample, or use KDML or KDMLClassifier, which take one themselves."
+        )
 
     X = np.ascontiguousarray(X[first], dtype=float)
     targets = target_weights(X if target_space is None else target_space[first], y[first], k, count)

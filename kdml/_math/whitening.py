@@ -28,7 +28,7 @@ def project(X: np.ndarray, B: np.ndarray, each: Map = map) -> np.ndarray:
     """Return X @ B, a piece of X at a time."""
     if len(X) <= _ROWS:
         return X @ B
-    Z = np.empty((len(X), B.shape[1]))
+    Z = np.empty((len(X), B.shape[1]), X.dtype)
     list(each(lambda rows: np.matmul(X[rows], B, out=Z[rows]), pieces(0, len(X), _ROWS)))
     return Z
 
@@ -53,6 +53,7 @@ class Whitened:
 
     problem: Problem
     basis: np.ndarray  # (d, r)
+    back: np.ndarray  # (d, r) basis.T @ back = I
     free: np.ndarray  # (d, f)
     places: np.ndarray  # (groups, f) the free coordinates of each group
 
@@ -99,13 +100,14 @@ def whiten(problem: Problem, each: Map = map) -> Whitened:
         basis, W = basis @ vectors, project(W, vectors, each)
     whitened = replace(problem, X=W, penalty=basis.T @ problem.penalty @ basis)
 
+    back = weight * C @ basis
     F = X @ free
     apart = np.ptp(F, axis=0) > _APART
     if not apart.any():
-        return Whitened(whitened, basis, free[:, :0], F[:1, :0])
+        return Whitened(whitened, basis, back, free[:, :0], F[:1, :0])
     order = np.argsort(F, axis=0)
     steps = np.diff(np.take_along_axis(F, order, 0), axis=0, prepend=-np.inf) > _APART
     levels = np.take_along_axis(steps.cumsum(axis=0), np.argsort(order, axis=0), 0)
     _, one, group = np.unique(levels, axis=0, return_index=True, return_inverse=True)
     whitened = replace(whitened, group=group).take(np.argsort(group, kind="stable"))
-    return Whitened(whitened, basis, free, F[one])
+    return Whitened(whitened, basis, back, free, F[one])

@@ -1,0 +1,83 @@
+"""Algorithm 1: learn the bandwidths by turns with the metric (equations 27-37; notebook 07).
+
+The training loss falls to zero with h, because each row then sees only its own label. So the
+densities and the metric come from one part of the rows, and the loss that h descends from the
+other part. Steps are taken in log h, which keeps h positive.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from .loss import objective, row_gradient
+from .problem import Problem
+
+# An encoded table and bandwidths give features, or their derivatives in log h.
+FeatureMap = Callable[[np.ndarray, np.ndarray], np.ndarray]
+
+RANGE = 100.0  # h stays within this factor of where it started
+_ARMIJO = 0.1  # a step must deliver this share of the fall that the slope promises
+_SETTLED = 0.05  # the shortest step tried in log h; the longest is 1
+_PATIENCE = 2  # rounds without a new best before the search ends
+
+
+def gradient(problem: Problem, L: np.ndarray, slopes: np.ndarray, n_columns: int) -> np.ndarray:
+    """Return dE/d log h_d for each column d, at fixed M and targets (equation 34).
+
+    ``problem`` is built on the features, and ``slopes`` is `Densities.slopes` of the same table.
+    Features past its width, such as raw columns, do not depend on h.
+    """
+    by_feature = row_gradient(problem, L)[:, : slopes.shape[1]] * slopes[problem.first]
+    return by_feature.sum(axis=0).reshape(n_columns, -1).sum(axis=1)
+
+
+def armijo_step(
+    loss: Callable[[np.ndarray], float], now: float, log_h: np.ndarray, slope: np.ndarray
+) -> np.ndarray | None:
+    """Return the longest step against ``slope`` that Armijo's rule accepts, if there is one."""
+    if not slope.any():
+        return None
+    step = -slope / np.abs(slope).max()
+    while np.abs(step).max() >= _SETTLED:
+        if loss(log_h + step) <= now + _ARMIJO * slope @ step:
+            return step
+        step = step / 2
+    return None
+
+
+def learn_bandwidths(
+    start: np.ndarray,
+    features: FeatureMap,
+    slopes: FeatureMap,
+    fit_metric: Callable[[np.ndarray], np.ndarray],
+    pose: Callable[[np.ndarray], Problem],
+    held_out: np.ndarray,
+    max_rounds: int,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return each round's bandwidths (rounds + 1, D), ``start`` first, and its validation loss.
+
+    ``fit_metric(h)`` returns L, learned without the rows of the table ``held_out``, and ``pose``
+    turns those rows' features into a problem. NaN in ``start`` marks a categorical column.
+    """
+    log_h, limit = np.zeros(len(start)), np.log(RANGE)  # relative to the start
+    path, losses = [], []
+    while True:
+        h = start * np.exp(log_h)
+        L, problem = fit_metric(h), pose(features(held_out, h))
+        path.append(h)
+        losses.append(objective(problem, L))
+        if len(path) > max_rounds or len(path) > np.argmin(losses) + _PATIENCE:
+            break
+
+        def loss(log_h: np.ndarray, L: np.ndarray = L, problem: Problem = problem) -> float:
+            h = start * np.exp(log_h.clip(-limit, limit))
+            return objective(replace(problem, X=features(held_out[problem.first], h)), L)
+
+        slope = gradient(problem, L, slopes(held_out, h), len(h))
+        slope[(np.abs(log_h) >= limit) & (slope * log_h < 0)] = 0
+        step = armijo_step(loss, losses[-1], log_h, slope)
+        if step is None:
+            break
+        log_h = (log_h + step).clip(-limit, limit)
+    return np.array(path), np.array(losses)
