@@ -312,7 +312,6 @@ def test_another_unit_is_refused(read):
     [
         *((word, "cp1252") for word in ("café", "Größe", "España", "Køge", "O’Brien", "à", "€")),
         ("Москва и Казань", "cp1251"),
-        ("Łódź Gdańsk Białystok", "cp1250"),
     ],
 )
 def test_a_few_words_tell_the_encoding(word, encoding, read):

@@ -49,7 +49,9 @@ print(*(f"{name} {version(name)}" for name in ("numpy", "pandas", "scikit-learn"
 def run(*command: object, cwd: Path) -> str:
     """Return a command's output, or raise with all that it printed."""
     words = [str(word) for word in command]
-    env = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+    # The first would let the checkout in; the second would compile every import again each run.
+    unset = ("PYTHONPATH", "PYTHONDONTWRITEBYTECODE")
+    env = {name: value for name, value in os.environ.items() if name not in unset}
     done = subprocess.run(words, cwd=cwd, env=env, capture_output=True, encoding="utf-8")
     if done.returncode:
         raise RuntimeError(f"{' '.join(words)}\n{done.stdout}{done.stderr}")

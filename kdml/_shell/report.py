@@ -73,7 +73,7 @@ def _map(model: Any, new: pd.DataFrame) -> Iterator[_Html]:
         " The stars are the examples below." if len(new) else "",
     )
     draw = partial(model.plot_map, new if len(new) else None, _CASES)
-    yield _picture(draw, "The rows under the learned distance, by class", 8, 5)
+    yield _picture(draw, "The rows under the learned distance, by class", 7.5, 5.5)
 
 
 def _columns(model: Any) -> Iterator[_Html]:
@@ -97,9 +97,9 @@ def _columns(model: Any) -> Iterator[_Html]:
     columns = {column.name: column for column in model.schema_.columns}
     pictures = []
     for name in [n for n in weights.index if columns[n].low < columns[n].high][:_CURVES]:
-        height = max(3.3, 1.6 + 0.22 * min(len(columns[name].levels), 20))
+        height = max(2.8, 0.8 + 0.22 * min(len(columns[name].levels), 20))
         draw = partial(model.plot_column, name)
-        picture = _picture(draw, f"The chance of each class by {name}", 5.8, height)
+        picture = _picture(draw, f"The chance of each class by {name}", 4.2, height)
         pictures.append(_tag("div", _tag("h3", str(name)), picture))
     yield _tag("div", *pictures, class_="curves")
 
@@ -160,12 +160,13 @@ def _table(table: pd.DataFrame, kind: str = "figures", bars: pd.Series | None = 
 
 
 def _picture(draw: Callable[..., object], description: str, width: float, height: float) -> _Html:
-    figure, svg = Figure((width, height), layout="constrained"), io.BytesIO()
+    figure, svg = Figure((width, height)), io.BytesIO()
     # The browser draws the letters, since it has fonts for scripts that Matplotlib lacks.
     style: Any = {"svg.fonttype": "none", "svg.hashsalt": "kdml"}
     with warnings.catch_warnings(), matplotlib.rc_context(style):
         warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
         draw(ax=figure.subplots())
-        figure.savefig(svg, format="svg", metadata={"Date": None})
+        # The picture grows to fit long labels, which would otherwise squeeze the plot.
+        figure.savefig(svg, format="svg", bbox_inches="tight", metadata={"Date": None})
     source = f"data:image/svg+xml;base64,{base64.b64encode(svg.getvalue()).decode()}"
     return _tag("img", src=source, alt=description)
