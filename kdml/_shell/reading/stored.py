@@ -39,7 +39,8 @@ def workbook_rows(data: bytes, name: str | None, wanted: list[str]) -> Iterator[
     try:
         check_size(sum(part.file_size for part in zipfile.ZipFile(io.BytesIO(data)).infolist()))
         sheet = _choose_sheet(_sheets(data, values=True), name, wanted)
-        blank, merged = set(), _merged_downwards(sheet)
+        merged = _merged_downwards(sheet)
+        blank: set[str] = set()
         above: list[Cell] = []
         for number, row in enumerate(sheet.iter_rows(), 1):
             # A formula that was never computed looks like a formatted cell with no value.
