@@ -5,6 +5,7 @@ softmax, so it maps histograms to histograms. The same map under the symmetric K
 the other distance that the KDML paper names as future work.
 """
 
+from collections.abc import Callable
 from typing import Self
 
 import numpy as np
@@ -68,7 +69,7 @@ def _symmetric_kl_slopes(W: np.ndarray, A: np.ndarray, B: np.ndarray) -> tuple:
 
 
 # Each distance, and the gradients of sum(W * distance(A, B)) in A and in B.
-_DISTANCES = {
+_DISTANCES: dict[str, tuple[Callable, Callable]] = {
     "chi2": (chi_square, _chi_square_slopes),
     "kl": (symmetric_kl, _symmetric_kl_slopes),
 }

@@ -2,6 +2,7 @@
 
 import time
 import tracemalloc
+import warnings
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 from kdml import datasets
+from kdml._estimators.columns import TableWarning
 from kdml._study import paper
 from kdml._study.baselines.collapsing import MCML, Xing
 from kdml._study.baselines.composed import KernelLMNN, histograms, naive_bayes, tuned_svm
@@ -77,7 +79,8 @@ def model(method: str) -> Pipeline:
 
 def compute(cell: Cell) -> dict[str, float]:
     start = time.process_time()
-    error = held_out_error(model(cell.method), cell)
+    with warnings.catch_warnings(action="ignore", category=TableWarning):  # test rows may be odd
+        error = held_out_error(model(cell.method), cell)
     return {"error": error, "seconds": time.process_time() - start}
 
 
@@ -97,7 +100,8 @@ def cost(cell: Cell) -> dict[str, float]:
     start = time.process_time()
     fitted = model(cell.method).fit(X.iloc[train], y.iloc[train])
     seconds = time.process_time() - start
-    error = 100 * (1 - fitted.score(X.iloc[test], y.iloc[test]))
+    with warnings.catch_warnings(action="ignore", category=TableWarning):
+        error = 100 * (1 - fitted.score(X.iloc[test], y.iloc[test]))
     return {"rows": n_train, "error": error, "seconds": seconds, "megabytes": peak / 1e6}
 
 
