@@ -70,8 +70,7 @@ def no_column(names: list[str], columns: list[str]) -> ValueError:
     elif _mostly_numbers(columns):
         hint = " If the file has no header, give --header-row 0: the columns are then 1, 2, ..."
     else:
-        hint = f" There {'are' if columns[1:] else 'is'} {listing(map(quote, columns))}."
-        hint = hint if columns else ""
+        hint = f" Other columns: {listing(map(quote, columns))}." if columns else ""
     if len(columns) == 1 and fold_name(names[0]) in fold_name(columns[0]):
         hint += " Is the separator right (--sep)?"
     return ValueError(f"There is no column {listing(map(quote, names))}.{hint}")
