@@ -19,7 +19,7 @@ CHAPTERS := $(filter-out $(PAPER) $(SUMMARY),$(sort $(wildcard notebooks/*.ipynb
 .NOTPARALLEL:
 
 reproduce: paper mnist
-	$(GRID) ablation family talk mnist classifier
+	$(GRID) ablation family talk mnist classifier claims
 	$(NOTEBOOKS) $(CHAPTERS) $(SUMMARY)
 
 paper: $(READY)
@@ -67,5 +67,5 @@ pins: $(READY)
 $(READY): pyproject.toml constraints.txt
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install -q -c constraints.txt uv
-	$(BIN)/uv pip install -q --python $(BIN)/python -c constraints.txt -e ".[dev]"
+	$(BIN)/uv pip install -q --compile-bytecode --python $(BIN)/python -c constraints.txt -e ".[dev]"
 	touch $@

@@ -13,6 +13,7 @@ from .table import fit_table, query_table
 
 # Of each categorical column, this many of the commonest levels get a raw feature.
 _RAW_LEVELS = 32
+_RARE, _MANY = 5, 10
 MAX_CELLS = 10**9  # 8 GB of features
 
 
@@ -32,8 +33,9 @@ class DensityFeatures(TransformerMixin, BaseEstimator):
     bandwidths : array-like of shape (n_features,) or None, default=None
         Each column's h; None takes Silverman's rule (26). Categorical columns ignore theirs.
     smoothing : float, default=1.0
-        Extra rows in every estimate, spread over the classes like the training set. With 0, the
-        logarithm of a zero probability is cut off at about -691.
+        Extra rows in every estimate, spread over the classes like the training set. In a column
+        with over 10 levels of under 5 rows, those levels also count as unseen. 0 turns both off,
+        and the logarithm of a zero probability is then cut off at about -691.
     ranks : bool, default=True
         Estimate on each column's ranks, scaled to (0, 1), so that outliers and skew do no harm.
         False uses the values themselves, as the paper does.
@@ -84,6 +86,7 @@ class DensityFeatures(TransformerMixin, BaseEstimator):
         check_number("smoothing", self.smoothing, 0)
         check_number("raw_weight", self.raw_weight, 0)
         _refuse_size(len(X), X.shape[1], n_classes)
+        X = _without_rare_levels(X, categorical) if self.smoothing else X
         self._densities = Densities(X, y, n_classes, categorical, self.smoothing, self.ranks)
         h = self._densities.silverman()
         if self.bandwidths is not None:
@@ -149,6 +152,16 @@ def table_tags(tags: Tags) -> Tags:
     """Declare that a transformer needs labels and takes gaps and text."""
     tags.target_tags.required = tags.input_tags.allow_nan = tags.input_tags.string = True
     return tags
+
+
+def _without_rare_levels(X: np.ndarray, categorical: np.ndarray) -> np.ndarray:
+    """Make gaps of rare levels, in a column with many: they would only repeat their rows' labels."""
+    X = X.copy() if categorical.any() else X
+    for d in np.flatnonzero(categorical):
+        levels, rows = np.unique(X[:, d], return_counts=True)
+        if np.count_nonzero(rows < _RARE) > _MANY:
+            X[np.isin(X[:, d], levels[rows < _RARE]), d] = np.nan
+    return X
 
 
 def _refuse_size(rows: int, columns: int, classes: int) -> None:

@@ -20,17 +20,17 @@ from .lmnn import LMNN, MAX_COLUMNS
 from .parameters import check_number
 from .table import fit_table, query_table, set_schema
 
-_PENALTY = 3.0
 _ROUND_TOL = 0.1  # a round's metric only guides h, and a proven 10% is usually a true 1%
-_VALIDATION = 0.3  # the share of the rows that judges the bandwidths
+_VALIDATION, _MAX_VALIDATION = 0.3, 2000  # the share of the rows that judges the bandwidths
 
 
 class KDML(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     """Kernel Density Metric Learning: map any table to a space where neighbours share a class.
 
     Each column becomes class probabilities (`DensityFeatures`), and `LMNN` learns a metric on
-    them. Algorithm 1 moves the bandwidths, judged on 30% of the rows that it holds out. The
-    features and the metric are then fitted again with those rows, at the best bandwidths seen.
+    them. Algorithm 1 moves the bandwidths, judged on rows that it holds out (30%, of which it
+    scores up to 2,000). The features and the metric are then fitted again with those rows, at the
+    best bandwidths seen.
 
     Parameters
     ----------
@@ -42,9 +42,10 @@ class KDML(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     random_state : int, RandomState or None, default=None
         Seeds the validation split and the sample.
     learner : transformer or None, default=None
-        What learns the metric on the features; None is ``LMNN(penalty=3)``. Algorithm 1 descends
-        LMNN's loss, so it uses that default when the learner is of another kind.
-    max_rounds : int, default=5
+        What learns the metric on the features; None is `LMNN`, with the square root of the number
+        of features as its penalty. Algorithm 1 descends LMNN's loss, so its rounds use that
+        default when the learner is of another kind.
+    max_rounds : int, default=10
         Most steps of the bandwidths. 0 keeps Silverman's.
     smoothing : float, default=1.0
     ranks : bool, default=True
@@ -85,7 +86,7 @@ class KDML(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         random_state: Any = None,
         *,
         learner: Any = None,
-        max_rounds: int = 5,
+        max_rounds: int = 10,
         smoothing: float = 1.0,
         ranks: bool = True,
         raw_weight: float = 0.1,
@@ -114,12 +115,12 @@ class KDML(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         features.classes_ = classes
         set_schema(features, schema)
         features._fit(table, codes, len(classes), schema.categorical)
-        h, learner = features.bandwidths_, self._learner(features, table)
+        learner, lmnn = self._learners(features, table)
 
         random = check_random_state(self.random_state)
         rows = stratified_sample(codes, self.max_samples, random)
         table, codes = table[rows], codes[rows]
-        path, losses = self._rounds(features, learner, table, codes, random)
+        path, losses = self._rounds(features, lmnn, table, codes, random)
         features.bandwidths = features.bandwidths_ = h = path[np.argmin(losses)]
         with warnings.catch_warnings(action="ignore", category=TableWarning):  # not the user's
             self.learner_ = learner.fit(features._features(table, h), codes)
@@ -128,16 +129,8 @@ class KDML(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         self._n_features_out = self._embed(table[:1]).shape[1]
         return self
 
-    def _learner(self, features: DensityFeatures, table: np.ndarray) -> Any:
-        """Return the unfitted learner, after the checks that should not wait for the rounds."""
-        if self.learner is None:
-            learner = LMNN(penalty=_PENALTY, verbose=self.verbose)
-        elif hasattr(self.learner, "fit") and hasattr(self.learner, "transform"):
-            learner = clone(self.learner)
-        else:
-            raise TypeError(f"learner should have fit and transform; got {self.learner!r}.")
-        if self.n_components is not None:
-            learner.set_params(n_components=self.n_components)
+    def _learners(self, features: DensityFeatures, table: np.ndarray) -> tuple[Any, LMNN]:
+        """Return the final learner and the rounds' one, after checks that should not wait."""
         width = features._features(table[:1], features.bandwidths_).shape[1]
         if width > MAX_COLUMNS:
             raise ValueError(
@@ -145,23 +138,30 @@ class KDML(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
                 f"{width:,} features, and KDML takes up to {MAX_COLUMNS:,}. Drop columns or merge "
                 "classes."
             )
-        if isinstance(learner, LMNN):
-            learner._check_parameters(width)
-        return learner
+        default = LMNN(penalty=width**0.5, verbose=self.verbose)
+        learner = default if self.learner is None else self.learner
+        if not (hasattr(learner, "fit") and hasattr(learner, "transform")):
+            raise TypeError(f"learner should have fit and transform; got {learner!r}.")
+        learner = clone(learner)
+        if self.n_components is not None:
+            learner.set_params(n_components=self.n_components)
+        lmnn = clone(learner) if isinstance(learner, LMNN) else default
+        lmnn._check_parameters(width)
+        lmnn.set_params(n_components=None, verbose=False, tol=max(lmnn.tol, _ROUND_TOL))
+        return learner, lmnn
 
     def _rounds(
-        self, whole: DensityFeatures, learner: Any, X: np.ndarray, y: np.ndarray, random: Any
+        self, whole: DensityFeatures, lmnn: LMNN, X: np.ndarray, y: np.ndarray, random: Any
     ) -> tuple[np.ndarray, np.ndarray]:
         """Run Algorithm 1, and return each round's bandwidths and validation loss."""
         h, categorical = whole.bandwidths_, self.schema_.categorical
         fitting = stratified_sample(y, round((1 - _VALIDATION) * len(y)), random)
         held = np.setdiff1d(np.arange(len(y)), fitting)
+        held = held[stratified_sample(y[held], _MAX_VALIDATION, random)]
         has_targets = (np.bincount(y[held]) > 1).any() and len(np.unique(y[held])) > 1
         if not self.max_rounds or categorical.all() or not has_targets:
             return h[None], np.array([np.nan])
         features = clone(whole)._fit(X[fitting], y[fitting], len(whole.classes_), categorical)
-        lmnn = clone(learner) if isinstance(learner, LMNN) else LMNN(penalty=_PENALTY)
-        lmnn.set_params(n_components=None, verbose=False, tol=max(lmnn.tol, _ROUND_TOL))
 
         def fit_metric(h: np.ndarray) -> np.ndarray:
             L = lmnn._fit(features._features(X[fitting], h), y[fitting]).components_
@@ -169,7 +169,9 @@ class KDML(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
             return L
 
         with (
-            tqdm(total=self.max_rounds + 1, desc="Bandwidths", disable=not self.verbose) as bar,
+            tqdm(
+                total=self.max_rounds + 1, desc="Bandwidths", leave=None, disable=not self.verbose
+            ) as bar,
             warnings.catch_warnings(action="ignore", category=ConvergenceWarning),
         ):
             slopes = partial(features._densities.slopes, kind=self.kind)

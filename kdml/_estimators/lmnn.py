@@ -164,16 +164,18 @@ class LMNN(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
 
 
 def _require_numbers(schema: Schema, table: np.ndarray) -> None:
-    """Refuse gaps, and categories other than True and False."""
+    """Refuse gaps, extreme scales, and categories other than True and False."""
     for column, gaps in zip(schema.columns, np.isnan(table).any(axis=0), strict=True):
         if column.kind == "category" and not all(isinstance(v, bool) for v in column.levels):
             fault = "holds text or categories"
         elif gaps:
             fault = "has gaps (NaN)"
+        elif max(-column.low, column.high) > 1e100 or 0 < column.high - column.low < 1e-100:
+            fault = "holds a value too large or too small to square"
         else:
             continue
         raise ValueError(
-            f"Column {column.name!r} {fault}, and LMNN needs numbers throughout. "
+            f"Column {column.name!r} {fault}, and LMNN needs ordinary numbers throughout. "
             "Use KDML or KDMLClassifier, which take such tables."
         )
 
@@ -183,7 +185,7 @@ def _progress(verbose: bool) -> Iterator[Report]:
     if not verbose:
         yield None
         return
-    with tqdm(desc="LMNN", unit=" steps") as bar:
+    with tqdm(desc="LMNN", unit=" steps", leave=None) as bar:
 
         def report(solution: Solution) -> None:
             bar.n = solution.n_iter

@@ -3,12 +3,16 @@
 The training loss falls to zero with h, because each row then sees only its own label. So the
 densities and the metric come from one part of the rows, and the loss that h descends from the
 other part. Steps are taken in log h, which keeps h positive.
+
+A narrower h spreads the features out and changes who is near whom. With M's size and the targets
+held fixed, both would read as a worse loss, and h would hardly move. So each trial of the line
+search chooses its own targets, and its own multiple of M, which the vote ignores anyway.
 """
 
 from collections.abc import Callable
-from dataclasses import replace
 
 import numpy as np
+from scipy.optimize import minimize_scalar
 
 from .loss import objective, row_gradient
 from .problem import Problem
@@ -30,6 +34,14 @@ def gradient(problem: Problem, L: np.ndarray, slopes: np.ndarray, n_columns: int
     """
     by_feature = row_gradient(problem, L)[:, : slopes.shape[1]] * slopes[problem.first]
     return by_feature.sum(axis=0).reshape(n_columns, -1).sum(axis=1)
+
+
+def rescale(problem: Problem, L: np.ndarray) -> tuple[np.ndarray, float]:
+    """Return the multiple of L with the lowest loss, and that loss."""
+    best = minimize_scalar(
+        lambda log_c: objective(problem, np.exp(log_c) * L), bounds=(-4, 2), options={"xatol": 0.1}
+    )
+    return np.exp(best.x) * L, best.fun
 
 
 def armijo_step(
@@ -64,19 +76,20 @@ def learn_bandwidths(
     path, losses = [], []
     while True:
         h = start * np.exp(log_h)
-        L, problem = fit_metric(h), pose(features(held_out, h))
+        problem = pose(features(held_out, h))
+        L, now = rescale(problem, fit_metric(h))
         path.append(h)
-        losses.append(objective(problem, L))
+        losses.append(now)
         if len(path) > max_rounds or len(path) > np.argmin(losses) + _PATIENCE:
             break
 
-        def loss(log_h: np.ndarray, L: np.ndarray = L, problem: Problem = problem) -> float:
+        def loss(log_h: np.ndarray, L: np.ndarray = L) -> float:
             h = start * np.exp(log_h.clip(-limit, limit))
-            return objective(replace(problem, X=features(held_out[problem.first], h)), L)
+            return rescale(pose(features(held_out, h)), L)[1]
 
         slope = gradient(problem, L, slopes(held_out, h), len(h))
         slope[(np.abs(log_h) >= limit) & (slope * log_h < 0)] = 0
-        step = armijo_step(loss, losses[-1], log_h, slope)
+        step = armijo_step(loss, now, log_h, slope)
         if step is None:
             break
         log_h = (log_h + step).clip(-limit, limit)

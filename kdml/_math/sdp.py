@@ -1,8 +1,8 @@
 """The exact LMNN solver: the semidefinite programme, through cvxpy (notebook 04).
 
-Most triples never come near their margin, so the programme starts with those that are violated
-and gains the newly violated ones, until its answer violates no other. That answer is then the
-optimum of the whole programme.
+Most triples never come near their margin, so the programme starts with those that the default
+solver leaves violated, and gains newly violated ones until its answer violates no other. That
+answer is then the optimum of the whole programme, however good or bad the first guess was.
 """
 
 import warnings
@@ -11,6 +11,7 @@ from functools import partial
 import numpy as np
 from scipy.spatial.distance import cdist
 
+from . import lbfgs
 from .certificate import lower_bound
 from .loss import Loss
 from .problem import Solution
@@ -19,6 +20,7 @@ from .solving import psd_root, solve_with
 MAX_ROWS, MAX_RANK = 1000, 60
 # Past this many coefficients (triples times entries of M), one programme takes many minutes.
 MAX_COEFFICIENTS = 20_000_000
+_NEAR = 0.2  # triples this close to their margin join with the violated ones
 
 
 def _descend(loss: Loss, L: np.ndarray, solution: Solution, tol: float, max_iter: int) -> None:
@@ -35,16 +37,13 @@ def _descend(loss: Loss, L: np.ndarray, solution: Solution, tol: float, max_iter
             f"{n} of rank {r}. {advice}"
         )
     rival = (y[i, None] != y) & (problem.group[i, None] == problem.group)  # (targets, n)
-    listed = np.zeros_like(rival)
+    listed, L = np.zeros_like(rival), lbfgs.solve(problem).L
     while solution.n_iter < max_iter:
         D2 = cdist(X @ L.T, X @ L.T, "sqeuclidean")
         hinge = np.where(rival & ~listed, 1 + D2[i, j, None] - D2[i], -np.inf)
         if solution.n_iter and hinge.max() < 1e-7:
             return
-        # The worst triples join, at most doubling the list, and near misses with them.
-        room = min(max(2 * n, listed.sum()), hinge.size - 1)
-        cut = max(-np.partition(-hinge.ravel(), room)[room], min(-0.1, hinge.max()))
-        listed |= rival & (hinge >= cut)
+        listed |= hinge >= min(-_NEAR, hinge.max())
         t, l = np.nonzero(listed)
         if len(t) * r * r > MAX_COEFFICIENTS:
             raise ValueError(f"solver='sdp' would need over {len(t):,} constraints. {advice}")

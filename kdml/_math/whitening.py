@@ -12,6 +12,7 @@ coordinates, only impostors within a group matter, and the free directions are a
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from .neighbors import distance_blocks
 from .problem import Problem
@@ -21,6 +22,8 @@ from .threads import Map, pieces
 _NULL = 1e-12
 # Along a null direction, rows are apart if they differ by this share of a target's distance.
 _APART = 1e-3
+# A free direction that tells no classes apart gets this share of the best one's weight.
+_EVEN = 0.005
 _ROWS = 4096
 
 
@@ -74,7 +77,7 @@ class Whitened:
         stretch = 0.0
         for rows, D2 in distance_blocks(self.places, self.places):
             np.fill_diagonal(D2[:, rows], np.inf)
-            stretch = max(stretch, (reach[rows] / np.maximum(D2.min(axis=1), _APART**2)).max())
+            stretch = max(stretch, (reach[rows] / D2.min(axis=1).clip(_EVEN * _APART**2)).max())
         return np.r_[L @ self.basis.T, np.sqrt(1.01 * stretch) * self.free.T]
 
 
@@ -110,4 +113,10 @@ def whiten(problem: Problem, each: Map = map) -> Whitened:
     levels = np.take_along_axis(steps.cumsum(axis=0), np.argsort(order, axis=0), 0)
     _, one, group = np.unique(levels, axis=0, return_index=True, return_inverse=True)
     whitened = replace(whitened, group=group).take(np.argsort(group, kind="stable"))
-    return Whitened(whitened, basis, back, free, F[one])
+    # Any wide enough stretch is optimal. Favour the directions in which the classes' means differ.
+    members = csr_array((problem.count, (problem.y, np.arange(len(F)))))
+    sizes = members.sum(axis=1)[:, None].clip(1)
+    means = members @ (F - np.average(F, axis=0, weights=problem.count)) / np.sqrt(sizes)
+    values, vectors = np.linalg.eigh(means.T @ means / sizes.sum())
+    vectors *= np.sqrt(values / max(values[-1], _APART**2) + _EVEN)
+    return Whitened(whitened, basis, back, free @ vectors, F[one] @ vectors)
