@@ -1,5 +1,7 @@
 """The look that the notebooks' figures share."""
 
+from typing import Any
+
 import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.axes import Axes
@@ -46,3 +48,15 @@ def scatter_classes(
             linewidths=0,
             label=str(label),
         )
+
+
+def draw_ellipse(ax: Axes, centre: ArrayLike, M: ArrayLike, d2: float = 1.0, **style: Any) -> None:
+    """Draw the points at squared distance ``d2`` from ``centre``, under the 2 x 2 metric M.
+
+    Along a direction that M ignores, the curve runs far out of sight: set the axes' limits.
+    """
+    values, vectors = np.linalg.eigh(np.asarray(M, dtype=float))
+    angle = np.linspace(0, 2 * np.pi, 400)
+    radii = np.sqrt(d2 / values.clip(1e-6 * values[-1] + 1e-12))
+    curve = np.asarray(centre) + (radii * np.c_[np.cos(angle), np.sin(angle)]) @ vectors.T
+    ax.plot(*curve.T, **{"color": "grey", "linewidth": 1} | style)
