@@ -155,7 +155,7 @@ def table_tags(tags: Tags) -> Tags:
 
 
 def _without_rare_levels(X: np.ndarray, categorical: np.ndarray) -> np.ndarray:
-    """Make gaps of rare levels, in a column with many: they would only repeat their rows' labels."""
+    """Make gaps of rare levels in a column with many: they only repeat their rows' labels."""
     X = X.copy() if categorical.any() else X
     for d in np.flatnonzero(categorical):
         levels, rows = np.unique(X[:, d], return_counts=True)
