@@ -142,6 +142,14 @@ def test_a_column_that_was_empty_in_training_takes_anything(gap):
         assert_array_equal(schema.encode({"a": [1, 2], "c": ["word", 5]}), [[1, -1], [2, -1]])
 
 
+def test_numpy_columns_are_read_like_any_other_and_never_shared():
+    X = pd.DataFrame({"a": np.float32([0.1, nan, 3]), "b": np.uint8([3, 1, 2]), "c": nan, "d": 7.0})
+    schema = Schema.infer(X)
+    assert schema == Schema.infer(X.astype({"a": "Float32", "b": "UInt8", "d": object}))
+    assert_array_equal(schema.encode(X), X)
+    assert not np.shares_memory(Schema.infer(array := np.eye(3)).encode(array), array)
+
+
 def test_bytes_are_text():
     assert one([b"b", "caf\u00e9".encode()]) == one(["b", "caf\u00e9"])
 

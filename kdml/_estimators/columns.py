@@ -212,6 +212,13 @@ class Column:
         warnings.warn(f"Column {self.name!r} {message}", TableWarning, stacklevel=2)
 
 
+def simple_ranges(X: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return each column's bounds, and whether they are all that `Column.infer` would find."""
+    low, high, count = np.fmin.reduce(X), np.fmax.reduce(X), len(X) - np.isnan(X).sum(axis=0)
+    may_count_rows = (high >= low + count - 1) & ~(np.floor(X[:_ENOUGH]) < X[:_ENOUGH]).any(axis=0)
+    return low, high, np.isfinite(low) & np.isfinite(high) & ~may_count_rows
+
+
 def few(values: Any) -> str:
     """Quote the first few values for a message."""
     values = list(values)

@@ -5,6 +5,7 @@ as codes 0..m-1, a gap as NaN and an unseen level as -1. ``docs/tables.md`` give
 """
 
 import warnings
+from collections import Counter
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import asdict, dataclass
@@ -19,7 +20,7 @@ from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
-from .columns import Column, TableWarning, few, plain
+from .columns import Column, TableWarning, few, plain, simple_ranges
 
 
 @dataclass
@@ -52,7 +53,13 @@ class Schema:
         names = _names(frame) if named else [f"x{d}" for d in range(frame.shape[1])]
         _refuse_repeats(names, names)
         mask = _mask(categorical, names)
-        columns = [Column.infer(name, frame.iloc[:, d], mask[d]) for d, name in enumerate(names)]
+        low, high, simple = simple_ranges(_numbers(frame)[0])
+        columns = [
+            Column(name, "number", [], float(low[d]), float(high[d]))
+            if simple[d] and not mask[d]
+            else Column.infer(name, frame.iloc[:, d], mask[d])
+            for d, name in enumerate(names)
+        ]
         if all(column.low == column.high for column in columns):
             raise ValueError(
                 f"Every column is constant or empty ({few(names)}) in these {len(frame)} "
@@ -99,9 +106,12 @@ class Schema:
     def encode(self, X: Any, owner: str = "the model") -> np.ndarray:
         """Return `X` as an encoded table. `owner` names the estimator in messages."""
         frame = self.select(X, owner)
-        table = np.empty(frame.shape)
+        table, done = _numbers(frame)
+        low, high = np.fmin.reduce(table), np.fmax.reduce(table)
         for d, column in enumerate(self.columns):
-            table[:, d] = column.encode(frame.iloc[:, d])
+            inside = column.low <= low[d] and high[d] <= column.high
+            if not (done[d] and column.kind == "number" and inside):
+                table[:, d] = column.encode(frame.iloc[:, d])
         return table
 
     def decode(self, table: np.ndarray) -> pd.DataFrame:
@@ -202,8 +212,8 @@ def as_frame(X: Any) -> pd.DataFrame:
         raise ValueError(f"X has no rows: 0 sample(s) (shape={X.shape}).")
     if X.shape[1] == 0:
         raise ValueError(f"X has 0 feature(s) (shape={X.shape}) while a minimum of 1 is required.")
-    if imaginary := [name for name, dtype in X.dtypes.items() if dtype.kind == "c"]:
-        raise ValueError(f"Complex data not supported, in column(s) {few(imaginary)}.")
+    if any(imaginary := [dtype.kind == "c" for dtype in X.dtypes.tolist()]):
+        raise ValueError(f"Complex data not supported, in column(s) {few(X.columns[imaginary])}.")
     return X
 
 
@@ -228,18 +238,30 @@ def _from_array(X: Any) -> pd.DataFrame:
     return frame
 
 
+def _numbers(frame: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
+    """Return a new table with the columns of NumPy numbers, NaN elsewhere, and a mask of those.
+
+    Taking a column out of a DataFrame costs more than checking it, so these go all at once.
+    """
+    mask = np.array([isinstance(t, np.dtype) and t.kind in "fiu" for t in frame.dtypes.tolist()])
+    if mask.all():
+        return np.array(frame.to_numpy(float), order="C"), mask
+    table = np.full(frame.shape, np.nan)
+    table[:, mask] = frame.iloc[:, mask].to_numpy(float)
+    return table, mask
+
+
 def _has_names(frame: pd.DataFrame) -> bool:
     """Tell whether the columns have labels other than an array's 0, 1, 2, ..."""
-    return list(frame.columns) != list(range(frame.shape[1]))
+    return frame.columns.tolist() != list(range(frame.shape[1]))
 
 
 def _names(frame: pd.DataFrame) -> list[Any]:
-    return [plain(name) for name in frame.columns]
+    return [plain(name) for name in frame.columns.tolist()]
 
 
 def _refuse_repeats(names: list[Any], wanted: list[Any]) -> None:
-    index = pd.Index(names)
-    if len(repeated := index[index.duplicated() & index.isin(wanted)].unique()):
+    if repeated := [name for name, n in Counter(names).items() if n > 1 and name in wanted]:
         raise ValueError(f"X has more than one column named {few(repeated)}. Rename them.")
 
 
