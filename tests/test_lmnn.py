@@ -107,6 +107,13 @@ def test_far_blobs_stay_apart(solver):
     assert np.isfinite(Z).all() and D[y[:, None] != y].min() > max(0.9, D[y[:, None] == y].max())
 
 
+@pytest.mark.parametrize("apart", [10, 100, 1000])
+def test_classes_far_apart_in_many_columns_are_certified(apart):
+    X, y = blobs(60, 30, classes=5)
+    X += apart * np.random.default_rng(1).normal(size=(5, 30))[y]
+    assert LMNN(max_iter=1000).fit(X, y).gap_ <= 0.01
+
+
 @pytest.mark.parametrize(("n", "rank", "width"), [(60, 5, 30), (12, 30, 30), (4, 3, 3)])
 def test_width_does_not_depend_on_rank(n, rank, width):
     X, y = blobs(n, rank)

@@ -50,6 +50,7 @@ class Loss:
         self.n_pairs = sum((a.stop - a.start) * (b.stop - b.start) for a, _, b in self.blocks)
         self.pairs: np.ndarray | None = None  # None: all of them
         self.stride, self.margins = 1, np.ones(len(self.i))
+        self.push = problem.mu  # the hinges' weight in all but the exact objective; at most mu
         self.near = 0.0  # the share of all pairs that were active, when last taken over tiles
 
     @cached_property
@@ -124,8 +125,8 @@ class Loss:
                 self.each(lambda p: push_pairs(Z, pairs[p], anchors, reach, 1 / width), parts)
             )
             sums, pull = sum(part[0] for part in found), sum(part[1] for part in found)
-            forces = [(part[2], part[3], -mu) for part in found]
-        forces.append((self.targets, (1 - mu) * eta + mu * pull, 1.0))
+            forces = [(part[2], part[3], -self.push) for part in found]
+        forces.append((self.targets, (1 - mu) * eta + self.push * pull, 1.0))
 
         def gather(rows: slice) -> np.ndarray:
             for pairs, weight, scale in forces:
@@ -138,7 +139,8 @@ class Loss:
         G = (G + G.T) / 2 + self.problem.penalty
         moved = (1 + D_target) / self.margins - 1
         drift = 0.0 if self.pairs is None else np.sqrt(moved @ moved / max(len(moved), 1))
-        return Value(linear + mu * exact, linear + mu * smooth, mu * dual, triples, G, R, drift)
+        smooth, dual = linear + self.push * smooth, self.push * dual
+        return Value(linear + mu * exact, smooth, dual, triples, G, R, drift)
 
     def _push_tiles(
         self, Z: np.ndarray, anchors: tuple, width: float, R: np.ndarray
@@ -166,7 +168,7 @@ class Loss:
         for part in self.each(run, pieces(0, len(self.blocks), 16)):
             sums, total, near = sums + part[0], total + part[1], near + part[2]
         self.near = near * self.stride / max(2 * self.n_pairs, 1)
-        R -= self.problem.mu * (total[:, -1:] * X[:, :-1] - total[:, :-1])
+        R -= self.push * (total[:, -1:] * X[:, :-1] - total[:, :-1])
         return sums, pull
 
 
