@@ -360,7 +360,9 @@ def test_a_row_without_a_label_is_reported(read, capsys):
     assert len(X) == len(y) == 11 and "C3" not in X.index
 
 
-def test_an_amount_is_no_target(read):
+def test_an_amount_or_a_constant_is_no_target(read):
+    with pytest.raises(ValueError, match="'x' has only one class, '8'"):
+        read(one_column(["8", "8.0"]), "--target", "x")
     data = text([["x", "y"], *([i % 2, i + 0.5] for i in range(30))])
     with pytest.raises(ValueError, match="predicts classes"):
         read(data, "--target", "y")

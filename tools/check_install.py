@@ -24,7 +24,10 @@ PYTHONS = ["3.11", "3.12", "3.13"]
 AGES = {"oldest": "lowest-direct", "newest": "highest"}
 # The tests run at the two ends of the matrix: the oldest and the newest scikit-learn.
 ENDS = [(PYTHONS[0], "oldest"), (PYTHONS[-1], "newest")]
-TESTS = ["scikit_learn", "table", "model_file", "explanations", "shell_reading"]
+TESTS = [
+    *("scikit_learn", "lmnn", "density_features", "kdml", "classifier_inputs"),
+    *("table", "explanations", "model_file", "shell_reading"),
+]
 TEST_TOOLS = ["pytest", "hypothesis", "polars"]
 
 MAKE_TABLES = """
@@ -117,7 +120,7 @@ def check_commit(folder: Path, version: str, age: str) -> None:
     for name in ("tests", "docs"):  # away from the source
         (folder / "clone" / name).rename(folder / name)
     tests = [f"tests/test_{name}.py" for name in TESTS]
-    print(" ", run(programs / "pytest", "-q", *tests, cwd=folder).splitlines()[-1])
+    print(" ", run(programs / "pytest", "-q", "--tb=short", *tests, cwd=folder).splitlines()[-1])
 
 
 def main() -> int:

@@ -99,7 +99,7 @@ def _columns(model: Any) -> Iterator[_Html]:
     for name in [n for n in weights.index if columns[n].low < columns[n].high][:_CURVES]:
         height = max(2.8, 0.8 + 0.22 * min(len(columns[name].levels), 20))
         draw = partial(model.plot_column, name)
-        picture = _picture(draw, f"The chance of each class by {name}", 4.2, height)
+        picture = _picture(draw, f"The chance of each class by {name}", 3.7, height)
         pictures.append(_tag("div", _tag("h3", str(name)), picture))
     yield _tag("div", *pictures, class_="curves")
 

@@ -179,6 +179,8 @@ def _read_labels(column: Column, exact: bool) -> pd.Series:
         )
     y = y.dropna()
     classes = y.unique()
+    if len(classes) == 1:
+        raise ValueError(f"The target {quote(y.name)} has only one class, {quote(classes[0])}.")
     measured = all(numbers(label)[0] for label in classes) and not "".join(classes).isdigit()
     if len(classes) > 20 and (measured or len(classes) > len(y) / 2):
         raise ValueError(
