@@ -17,7 +17,7 @@ from .parameters import check_number
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_PAIR_ROWS = 1000  # "closer than 99% of pairs" counts the pairs among at most this many rows
+_SAMPLE = 1000  # what is usual among the training rows is measured on at most this many
 _NOTABLE = 0.25  # a pull under this share of an average column's usual part reads as neutral
 
 
@@ -41,8 +41,7 @@ class ExplainMixin:
         """
         frame, table = _read(self, new)
         cases, weights, distances = nearest(self, table, k)
-        Z = self._embedding[np.random.RandomState(0).permutation(len(self._codes))[:_PAIR_ROWS]]
-        pairs = np.sort(pdist(Z))
+        pairs = np.sort(pdist(self._embedding[_sample(self)]))
         nearer = np.searchsorted(pairs, distances.ravel() * (1 + 1e-9) + 1e-12 * pairs[-1], "right")
         return _pairs(self, frame, cases).assign(
             outcome=self.classes_[self._codes[cases.ravel()]],
@@ -64,15 +63,18 @@ class ExplainMixin:
         DataFrame with a line for each new row, case and column, the strongest pull first
             ``row``, ``rank`` and ``case`` are as in `similar`. ``value`` and ``case_value`` are
             the two cells. ``part`` is the column's part of the squared distance: never negative,
-            0 where the cells match, and adding up to the whole. ``usual`` is its part of the mean
-            squared distance from the new row to all training rows. ``pull`` is ``usual - part``,
-            and ``reading`` puts it in a word: "close", "apart", "neutral", or "unknown" for a gap
-            or an unseen level.
+            0 where the cells match, and adding up to the whole. ``alone`` is the squared distance
+            if no other column differed, and ``usual`` its mean from the new row to the training
+            rows. ``pull`` is ``usual - alone``, and ``reading`` puts it in a word: "close",
+            "apart", "neutral", or "unknown" for a gap or an unseen level.
         """
         frame, table = _read(self, new)
         cases, _, distances = nearest(self, table, k)
-        part, usual = _parts(self, table, cases, distances)
-        pull = usual - part
+        alone, usual = _effects(self, table, cases)
+        # The whole also has cross terms, of either sign. Shared in proportion, none is negative.
+        total = alone.sum(axis=2, keepdims=True)
+        part = np.square(distances)[..., None] * alone / np.where(total > 0, total, 1)
+        pull = usual - alone
         notable = np.abs(pull) > _NOTABLE * usual.mean(axis=2, keepdims=True)
         reading = np.where(notable, np.where(pull > 0, "close", "apart"), "neutral")
         unknown = np.isnan(table) | (self.schema_.categorical & (table == UNSEEN))
@@ -84,6 +86,7 @@ class ExplainMixin:
             "value": cells[:, None],
             "case_value": _cells(self, self._table[cases.ravel()]).reshape(part.shape),
             "part": part,
+            "alone": alone,
             "usual": usual,
             "pull": pull,
             "reading": reading,
@@ -102,8 +105,8 @@ class ExplainMixin:
         Parameters
         ----------
         X, y : table and labels, optional
-            Rows that `fit` has not seen. Without them, each fifth of the training rows is held
-            out of the densities and the vote in turn, under the fitted metric.
+            Rows that `fit` has not seen. Without them, the training rows are cross-validated,
+            which takes up to five more fits.
 
         Returns
         -------
@@ -167,36 +170,28 @@ def nearest(model: Any, table: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarr
     return cases, weights, distances
 
 
-def _parts(
-    model: Any, table: np.ndarray, cases: np.ndarray, distances: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Split the squared distances to the cases (m, k, D), and the mean one to all rows (m, 1, D).
+def _effects(model: Any, table: np.ndarray, cases: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return each column's effect alone, |L_d (a_d - b_d)|^2.
 
-    A column's own effect is the squared distance if nothing else differed, |L_d (a_d - b_d)|^2.
-    The whole also has cross terms of either sign, so it is shared in proportion to those effects.
+    First from each row to its cases (m, k, D), then on average to the training rows (m, 1, D).
     """
-    new, past = model._features(table), model._features(model._table)
-    own = np.empty((*cases.shape, table.shape[1]))
+    distinct, which = np.unique(cases, return_inverse=True)
+    tables = table, model._table[distinct], model._table[_sample(model)]
+    features = [model._features(each) for each in tables]
+    alone = np.empty((*cases.shape, table.shape[1]))
     usual = np.empty((len(table), 1, table.shape[1]))
     for d in range(table.shape[1]):
         block = model._owners == d
         R = np.linalg.qr(model.components_[:, block]).R  # the same lengths, in fewer dimensions
-        a, b = new[:, block], past[:, block]
-        own[..., d] = np.square((a[:, None] - b[cases]) @ R.T).sum(axis=2)
-        own[..., d][table[:, [d]] == model._table[cases, d]] = 0
-        usual[:, 0, d] = _mean_square(a @ R.T, b @ R.T)
-    mean = _mean_square(new @ model.components_.T, model._embedding)
-    return _share(np.square(distances), own), _share(mean[:, None], usual)
+        new, near, past = (each[:, block] @ R.T for each in features)
+        alone[..., d] = np.square(new[:, None] - near[which]).sum(axis=2)
+        usual[:, 0, d] = np.square(new - past.mean(axis=0)).sum(axis=1) + past.var(axis=0).sum()
+    alone[table[:, None] == model._table[cases]] = 0  # exactly, whatever the rounding
+    return alone, usual
 
 
-def _mean_square(A: np.ndarray, B: np.ndarray) -> np.ndarray:
-    """Return the mean squared distance from each row of A to the rows of B."""
-    return np.square(A - B.mean(axis=0)).sum(axis=1) + B.var(axis=0).sum()
-
-
-def _share(whole: np.ndarray, claims: np.ndarray) -> np.ndarray:
-    total = claims.sum(axis=-1, keepdims=True)
-    return whole[..., None] * claims / np.where(total > 0, total, 1)
+def _sample(model: Any) -> np.ndarray:
+    return np.random.RandomState(0).permutation(len(model._codes))[:_SAMPLE]
 
 
 def _read(model: Any, new: Any) -> tuple[pd.DataFrame, np.ndarray]:

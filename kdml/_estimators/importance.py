@@ -1,19 +1,20 @@
 """Column importance: how much worse held-out rows are predicted when a column is shuffled.
 
-On the rows that made its densities, a column of many levels looks informative whatever it holds.
-So no row is judged by densities or by a vote that it took part in.
+On the rows that made its densities and its metric, a column of many levels looks informative
+whatever it holds. So no row is judged by a model that was fitted to it.
 """
 
+import warnings
 from collections.abc import Iterator
-from copy import copy
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.base import clone
 
 from .._math.neighbors import distance_blocks
 from .._math.sampling import stratified_sample
-from .columns import few
+from .columns import TableWarning, few
 from .table import query_table
 
 _FOLDS = 5
@@ -31,11 +32,15 @@ def column_importance(model: Any, X: Any, y: Any) -> pd.DataFrame:
     rows = stratified_sample(codes, _TRIALS, random)
     shuffles = min(_MAX_SHUFFLES, _TRIALS // len(rows))
     donors = np.array([random.permutation(rows) for _ in range(shuffles)])
-    judges = _folds(model, rows, random) if X is None else [(model, np.arange(len(rows)))]
-
-    rises = np.empty((len(rows), table.shape[1], 2))
-    for judge, held in judges:
-        rises[held] = _rises(judge, table[rows[held]], codes[rows[held]], table[donors[:, held]])
+    rises = np.zeros((len(rows), table.shape[1], 2))
+    if X is not None:
+        rises[:] = _rises(model, model._codes, table[rows], codes[rows], table[donors])
+    else:
+        with warnings.catch_warnings(action="ignore", category=TableWarning):  # a fold's own
+            for judge, held in _refits(model, rows, random):
+                tables = [judge.schema_.encode(table[at[held]]) for at in (rows, *donors)]
+                votes = judge.classes_[judge._codes]
+                rises[held] = _rises(judge, votes, tables[0], codes[rows[held]], tables[1:])
     # The sample favours rare classes a little; weights restore each class's share.
     weights = np.bincount(codes)[codes[rows]] / np.bincount(codes[rows])[codes[rows]] / len(codes)
     brier, error = np.einsum("i,ids->sd", weights, rises)
@@ -64,37 +69,47 @@ def _held_out(model: Any, X: Any, y: Any) -> tuple[np.ndarray, np.ndarray]:
     return table, codes
 
 
-def _folds(
+def _refits(
     model: Any, rows: np.ndarray, random: np.random.RandomState
 ) -> Iterator[tuple[Any, np.ndarray]]:
-    """Yield the model without a fold of the training rows, and that fold's positions in `rows`."""
+    """Deal `rows` into folds; yield a model fitted without each, and its positions in `rows`.
+
+    Each model lacks at most a fifth of the training rows, so a long table needs only one.
+    """
+    settings = {
+        "categorical": model.schema_.categorical,
+        "class_weight": dict(enumerate(model._class_weight)),
+        "random_state": 0,
+    }
     order = np.lexsort((random.permutation(len(rows)), model._codes[rows]))
-    for fold in range(min(_FOLDS, len(rows))):
-        held, judge = order[fold::_FOLDS], copy(model)
-        for name in model._ROW_STORED:
-            setattr(judge, name, np.delete(getattr(model, name), rows[held], axis=0))
-        judge._assemble()
-        yield judge, held
+    folds = min(-(-_FOLDS * len(rows) // len(model._codes)), len(rows))
+    for held in (order[fold::folds] for fold in range(folds)):
+        table, codes = (np.delete(a, rows[held], axis=0) for a in (model._table, model._codes))
+        varies = np.any(np.fmin.reduce(table) < np.fmax.reduce(table))
+        if varies and np.ptp(codes):  # or there is nothing to learn, and no column matters
+            yield clone(model).set_params(**settings).fit(table, codes), held
 
 
-def _rises(model: Any, table: np.ndarray, codes: np.ndarray, donors: np.ndarray) -> np.ndarray:
-    """Return each row's mean rise in both losses (m, D, 2), given its donors (shuffles, m, D)."""
-    features = model._features(table)
-    Z = features @ model.components_.T
+def _rises(
+    model: Any, votes: np.ndarray, table: np.ndarray, codes: np.ndarray, donors: Any
+) -> np.ndarray:
+    """Return each row's mean rise in Brier score and in error, with shape (m, D, 2).
+
+    `votes` has the class of each of the model's rows. `donors` (shuffles, m, D) lend their cells.
+    """
+    one_hot = np.eye(max(votes.max(), codes.max()) + 1)
+    voters = one_hot[votes]
+
+    def losses(Z: np.ndarray) -> np.ndarray:
+        blocks = distance_blocks(np.concatenate(Z), model._embedding)
+        P = np.concatenate([model._vote_weights(D2) @ voters for _, D2 in blocks])
+        P = P.reshape(len(Z), len(codes), -1)
+        brier, wrong = np.square(P - one_hot[codes]).sum(axis=2), P.argmax(axis=2) != codes
+        return np.c_[brier.mean(axis=0), wrong.mean(axis=0)]
+
+    features, L = model._features(table), model.components_
+    Z = features @ L.T
     changes = np.array([model._features(donor) - features for donor in donors])
-    before, rises = _losses(model, Z, codes), []
-    for d in range(table.shape[1]):
-        block = model._owners == d
-        moved = Z + changes[..., block] @ model.components_[:, block].T
-        after = _losses(model, np.concatenate(moved), np.tile(codes, len(donors)))
-        rises.append(after.reshape(len(donors), -1, 2).mean(axis=0) - before)
-    return np.stack(rises, axis=1)
-
-
-def _losses(model: Any, Z: np.ndarray, codes: np.ndarray) -> np.ndarray:
-    """Return each embedded row's Brier score, and whether its answer is wrong: (m, 2)."""
-    one_hot = np.eye(len(model.classes_))
-    votes = one_hot[model._codes]
-    blocks = distance_blocks(Z, model._embedding)
-    P = np.concatenate([model._vote_weights(D2) @ votes for _, D2 in blocks])
-    return np.c_[np.square(P - one_hot[codes]).sum(axis=1), P.argmax(axis=1) != codes]
+    blocks = (model._owners == d for d in range(table.shape[1]))
+    after = [losses(Z + changes[..., block] @ L[:, block].T) for block in blocks]
+    return np.stack(after, axis=1) - losses(Z[None])[:, None]
