@@ -107,7 +107,7 @@ def _descend(loss: Loss, L: np.ndarray, solution: Solution, tol: float, max_iter
         if steps >= patience or descent.stale:
             # The best weights for the bound add up to the optimum, so none exceeds it. Where the
             # classes lie far apart, a lighter hinge thus keeps the optimum and is less of a wall.
-            loss.push = min(loss.problem.mu, 20 * solution.objective)
+            loss.push = min(loss.problem.mu, 4 * solution.objective)
             descent.refresh()
             if descent.value.objective > (1 + tol) * solution.objective:  # it strayed
                 patience = max(patience // 2, 2)

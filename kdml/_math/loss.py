@@ -9,7 +9,7 @@ be slow and large, and the same sums are taken over tiles of all pairs instead.
 """
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
 
 import numpy as np
 
@@ -124,7 +124,7 @@ class Loss:
             found = list(
                 self.each(lambda p: push_pairs(Z, pairs[p], anchors, reach, 1 / width), parts)
             )
-            sums, pull = sum(part[0] for part in found), sum(part[1] for part in found)
+            sums, pull = (reduce(np.add, [part[k] for part in found]) for k in (0, 1))
             forces = [(part[2], part[3], -self.push) for part in found]
         forces.append((self.targets, (1 - mu) * eta + self.push * pull, 1.0))
 
@@ -133,7 +133,7 @@ class Loss:
                 add_forces(X, pairs, weight, scale, R, rows.start, rows.stop)
             return (X[rows].T @ R[rows]).astype(float, copy=False)
 
-        G = sum(self.each(gather, pieces(0, len(X), max(4096, len(X) // 4 + 1))))
+        G = reduce(np.add, self.each(gather, pieces(0, len(X), max(4096, len(X) // 4 + 1))))
         linear = (1 - mu) * eta @ D_target + np.vdot(L @ self.problem.penalty, L)
         exact, smooth, dual, triples = sums
         G = (G + G.T) / 2 + self.problem.penalty
