@@ -30,6 +30,8 @@ SETTINGS = {
     "default_role": "code",
     "autodoc_typehints": "none",
     "napoleon_use_ivar": True,
+    "strip_signature_backslash": True,  # or `components_` would lose its underscore
+    "toc_object_entries_show_parents": "hide",
     "html_theme": "furo",
     "html_title": "Kernel Density Metric Learning",
     "html_show_copyright": False,
@@ -41,6 +43,7 @@ SETTINGS = {
     "mathjax3_config": {"tex": {"packages": {"[-]": ["noundefined"]}}},
 }
 STYLE = """
+@media (min-width: 67em) { .content { width: 52em; } } /* room for 100 columns of code */
 .math-wrapper, div.math { overflow-y: hidden; }
 .cell_output .text_html { overflow-x: auto; }
 .cell_output table { font-size: 0.85em; color: var(--color-content-foreground); }
