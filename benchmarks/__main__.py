@@ -58,7 +58,7 @@ def main() -> None:
             files = scale.measure(options.cases, *settings)
         elif part == "classifier_cost":
             importlib.import_module("benchmarks.classifier_cost").main()
-            threads = os.cpu_count()
+            threads = 1
         if part != "report":
             files["machine"] = pd.DataFrame(
                 [{"part": part} | report.machine(threads, options.scale)]

@@ -3,7 +3,7 @@
 import sys
 import types
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from time import perf_counter
 from typing import Any
 
@@ -17,16 +17,44 @@ Watch = Callable[[np.ndarray], None]
 Fit = Callable[..., tuple[np.ndarray, dict[str, Any]]]
 REPEAT_SECONDS, MAX_REPEATS = 1.0, 9
 TIGHT_TOL = 1e-3
+EARLY_STEPS = (1, 2, 3, 4, 6, 9, 13, 20)
 
 
 def kdml_fit(tuned: bool, start: np.ndarray, watch: Watch) -> Fit:
     from kdml import LMNN
+    from kdml._math import lbfgs, solving
+
+    # `history_` omits the steps between exact evaluations, so note those as the peers' are noted.
+    whiten, step = solving.whiten, lbfgs.Descent.step
+    seen: dict[str, Any] = {}
+
+    def watched_whiten(*arguments: Any) -> Any:
+        seen["white"] = whiten(*arguments)
+        return seen["white"]
+
+    def watched_step(descent: Any) -> bool:
+        moved = step(descent)
+        if len(seen["steps"]) < EARLY_STEPS[-1]:
+            seen["steps"].append((perf_counter() - seen["began"], descent.L))
+        return moved
+
+    setattr(solving, "whiten", watched_whiten)  # noqa: B010
+    setattr(lbfgs.Descent, "step", watched_step)  # noqa: B010
+
+    def early() -> Iterator[dict[str, Any]]:
+        """Yield a few iterates in the table's coordinates, each charged for that conversion."""
+        for number, (seconds, L) in enumerate(seen["steps"], 1):
+            if number in EARLY_STEPS and not tuned:
+                began = perf_counter()
+                L = seen["white"].restore(L)
+                yield {"seconds": seconds + perf_counter() - began, "L": L.astype(float).tobytes()}
 
     def fit(X: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, dict[str, Any]]:
+        seen.update(steps=[], began=perf_counter())
         model = LMNN(n_neighbors=K, mu=MU, **({"tol": TIGHT_TOL} if tuned else {})).fit(X, y)
         history = [model.history_[key].tolist() for key in ("seconds", "objective")]
         about = {"gap": float(model.gap_), "claimed": float(model.objective_), "history": history}
-        return model.components_, about
+        return model.components_, about | {"early": early()}
 
     return fit
 
@@ -125,7 +153,7 @@ def main() -> None:
         L, about = fit(*arguments)
         seconds.append(perf_counter() - began)
         child.limit(0)
-        send("fit", L, seconds[-1], **about)
+        send("fit", L, seconds[-1], **about | {"early": list(about.get("early", []))})
     child.finish()
 
 

@@ -19,7 +19,7 @@ from kdml._study.images import Split, mnist
 
 PEERS = ("metric-learn", "PyLMNN", "mlpack")
 # Seconds that a peer may take. Ours has OWN_CAP, so that a slow fit is measured and not hidden.
-CAPS = {"iris": 4, "wine": 4, "breast_cancer": 4, "digits": 6, "letter": 14, "mnist_10k": 20}
+CAPS = {"iris": 4, "wine": 4, "breast_cancer": 4, "digits": 6, "letter": 18, "mnist_10k": 30}
 OWN_CAP = 120
 JITTER = 1e-4
 TRACE_POINTS = 5
@@ -109,8 +109,10 @@ def _score(
     if history := iterates[-1].get("history"):
         # Whatever time the solver's own clock did not see is charged before its first step.
         seconds = np.array(history[0]) + trace[-1][0] - history[0][-1]
-        trace = list(zip(seconds, np.minimum.accumulate(history[1]), strict=True))
-        trace[-1] = (trace[-1][0], row["objective"])
+        points = list(zip(seconds[:-1], history[1][:-1], strict=True))
+        points += [(report["seconds"], objective(report)) for report in iterates[-1]["early"]]
+        times, values = np.array(sorted([*points, trace[-1]])).T
+        trace = list(zip(times, np.minimum.accumulate(values), strict=True))
     return row, trace
 
 
