@@ -14,6 +14,7 @@ import pandas as pd
 from pandas.api import types
 
 from .. import __version__
+from .._math.threads import threads
 from .columns import few, plain
 from .files import replacing
 from .table import Schema, set_schema
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
 # Raise this when a file's contents, or what is computed from them, change; keep reading the old.
 FORMAT = 1
 _HEADER = "kdml.json"
+_KINDS = ("number", "date", "duration", "ordered", "category")
 _HINTS = {
     b"\x80": ": it looks like a pickle, and models are written by model.save(path)",
     b"\x1f\x8b": ": it is gzipped, so unpack it first",
@@ -137,12 +139,16 @@ def _read(archive: zipfile.ZipFile) -> "KDMLClassifier":
 
 def _check(model: Any) -> None:
     """Rebuild what the file leaves out, and raise unless its parts fit together."""
+    for column in model.schema_.columns:
+        if column.kind not in _KINDS or not np.isfinite([column.low, column.high]).all():
+            raise ValueError(f"Column {column.name!r} has no known kind or range.")
     n, D = len(model._index), model.n_features_in_
     if model._table.shape != (n, D) or any(len(getattr(model, a)) != n for a in model._ROW_STORED):
         raise ValueError("The arrays do not match the row labels and columns.")
     if not np.isin(model._codes, np.arange(len(model.classes_))).all():
         raise ValueError("A row has no class.")
-    model._assemble()
+    with threads(0):  # on one thread, as in `fit`, so that the bits are the same
+        model._assemble()
     if not np.isfinite(model._proba(model._table[:1])).all():
         raise ValueError("The model gives no finite answer.")
 
