@@ -116,7 +116,7 @@ class KDMLClassifier(ExplainMixin, ClassifierMixin, BaseEstimator):
         _, table, self.classes_, codes = fit_table(self, X, y, self.categorical)
         self._class_weight = self._check_parameters(self.classes_, codes)
         self._table, self._codes, self._index = table, codes, X.index
-        with tqdm(total=STEPS + 2, desc="Fitting", disable=not self.verbose) as bar:
+        with tqdm(total=STEPS + 2, desc="Fitting", leave=None, disable=not self.verbose) as bar:
             expansion = Expansion.fit(self._count(), table)
             expansion.layout = expansion.layout[np.isin(expansion.layout[:, 1], self._kinds)]
             self.bandwidths_, self._limits = expansion.bandwidths, expansion.limits
@@ -180,7 +180,8 @@ class KDMLClassifier(ExplainMixin, ClassifierMixin, BaseEstimator):
     def _proba(self, table: np.ndarray) -> np.ndarray:
         C, P = len(self.classes_), []
         for _, D2 in distance_blocks(self._embed(table), self._embedding):
-            P += [np.bincount(self._codes, line, C) for line in self._vote_weights(D2)]
+            for rows in pieces(0, len(D2), 1 + 2**15 // D2.shape[1]):  # these stay in the cache
+                P += [np.bincount(self._codes, line, C) for line in self._vote_weights(D2[rows])]
         return np.array(P)
 
     def predict_proba(self, X: Any) -> np.ndarray:

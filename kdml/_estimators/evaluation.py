@@ -76,7 +76,7 @@ def evaluate(
     True
     """
     X, random = as_frame(X), check_random_state(random_state)
-    model = KDMLClassifier(categorical, random.randint(2**31), class_weight=class_weight)
+    model = KDMLClassifier(categorical, random.randint(2**31 - 1), class_weight=class_weight)
     schema, table, classes, codes = fit_table(clone(model), X, y, categorical)
     check_number("max_rows", max_rows, 2 * len(classes), whole=True)
     rows = stratified_sample(codes, max_rows, random)
@@ -88,14 +88,14 @@ def evaluate(
     shuffled, fold = random.permutation(len(X)), np.empty(len(X), int)
     fold[shuffled[np.argsort(codes[shuffled], kind="stable")]] = np.arange(len(X)) % cv
     predicted = {name: np.empty_like(codes) for name in ("KDML", *_baselines(0, None, 0))}
-    for k in tqdm(range(cv), desc="Folds", disable=not verbose):
+    for k in tqdm(range(cv), desc="Folds", leave=None, disable=not verbose):
         train, test = fold != k, fold == k
         seen = np.unique(codes[train])
-        weights = model._check_parameters(classes, codes[train])
-        weights = {int(code): float(weights[code]) for code in seen}
-        if len(seen) == 1:
+        by_class = model._check_parameters(classes, codes[train])
+        weights = {int(code): float(by_class[code]) for code in seen}
+        if len(seen) == 1 or pd.DataFrame(table[train]).nunique().max() < 2:  # nothing to learn
             for column in predicted.values():
-                column[test] = seen[0]
+                column[test] = np.bincount(codes[train]).argmax()
             continue
         # The user has had the whole table's warnings. Those of a fold are not their doing.
         with warnings.catch_warnings(action="ignore", category=TableWarning):

@@ -16,6 +16,7 @@ from .sampling import stratified_sample
 from .soft_vote import Trial, binned_trial, fit_vote
 from .threads import pieces
 
+PLAIN, WEIGHTED, DIRECTIONS = range(3)
 FOLDS = 5
 STEPS = 2 * FOLDS + 1  # how often `learn_metric` reports progress
 _TAIL, _SCALE = 4.0, 10.0  # where the vote's search starts
@@ -23,7 +24,7 @@ _VOTERS = 100_000  # most rows that vote while the width is fitted
 _INDEX_CELLS = 2**25  # 256 MB of embedded rows
 _MAX_WIDTH = 2048
 
-Features = Callable[[np.ndarray], np.ndarray]
+Features = Callable[..., np.ndarray]  # `Expansion.features`, with its densities given
 
 
 class Metric(NamedTuple):
@@ -70,7 +71,7 @@ def learn_metric(
     size: int,
     random: np.random.RandomState,
     step: Callable[[], object] = lambda: None,
-    parts: tuple[int, ...] = (0, 1, 2),
+    parts: tuple[int, ...] = (PLAIN, WEIGHTED, DIRECTIONS),
 ) -> Metric:
     """Learn the metric of an encoded table, from `size` rows a fold and the listed candidates.
 
@@ -80,10 +81,13 @@ def learn_metric(
     for rows in folds:
         makers.append(features_without(rows[0]))
         (held, copies), (train, count) = (_distinct(table, y, each) for each in rows)
-        X = makers[-1](table[np.r_[held, train]])
-        X = np.ascontiguousarray(X - count @ X[len(held) :] / count.sum(), np.float32)
-        A, B = X[: len(held)], X[len(held) :]
-        maps.append(candidates(B, y[train], count))
+        A, B, honest = (
+            makers[-1](table[held]),
+            *(makers[-1](table[train], c) for c in (None, y[train])),
+        )
+        centre = count @ B / count.sum()
+        A, B, honest = (np.ascontiguousarray(X - centre, np.float32) for X in (A, B, honest))
+        maps.append(candidates(honest, y[train], count))
         D2 = np.array([squared_distances(*(apply(V, maps[-1][p]) for V in (A, B))) for p in parts])
         own = (y[held, None] == y[train]) * count
         trials.append(Trial(D2, own, np.broadcast_to(count, own.shape), copies))

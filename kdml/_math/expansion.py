@@ -1,6 +1,7 @@
 """The classifier's features: each column becomes its densities, its value and waves of its rank.
 
-- Densities: phi_S (equation 8), on the few contrasts between classes along which it varies.
+- Densities: phi_S (equation 8), on the few contrasts between classes along which it varies,
+  and shrunk by as much as it flatters the training rows.
 - Value: a number standardised after its extremes are clipped, or an indicator for each level.
 - Waves: cos(k pi u) / k of a number's rank u. Their squared differences add up to roughly a
   multiple of |u - u'|, so one far column costs less than it would squared.
@@ -12,11 +13,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .density import Densities
+from .density import Column, Densities
 from .relevance import principal_axes
 
 DENSITY, VALUE, WAVE = range(3)
-_WAVES = np.arange(1, 5)
+_WAVES = 4
 _LEVELS = 32  # of each categorical column, this many of the commonest levels get an indicator
 _CONTRASTS = 12
 _FAINT = 0.02  # a contrast with under this share of the first one's variance is dropped
@@ -46,12 +47,8 @@ class Expansion:
             S = (S - rows @ S / rows.sum()) * np.sqrt(rows / len(X))[:, None]
             spread, axes = principal_axes(S, _CONTRASTS)
             keep = spread > max(_FAINT * spread.max(initial=0), 1e-12)
-            trust = (
-                _trust(column.counts, densities.prior)
-                if len(rows) > _LEVELS and column.categorical
-                else 1.0
-            )
-            variance += trust**2 * spread[keep].sum()
+            trust = _trust(column, h[d], densities.prior)
+            variance += spread[keep].sum() * (trust**2 if _many_levelled(column) else 1)
             for axis in axes.T[keep] if trust else []:
                 layout.append((d, DENSITY, len(contrasts)))
                 contrasts.append(trust * axis)
@@ -60,14 +57,19 @@ class Expansion:
                 layout += [(d, VALUE, int(level)) for level in column.values[np.sort(common)]]
             else:
                 limits[d] = _limits(X[:, d])
-                layout += [(d, VALUE, 0), *((d, WAVE, k) for k in _WAVES)]
+                layout += [(d, VALUE, 0), *((d, WAVE, k + 1) for k in range(_WAVES))]
         # One scale for all densities: a column that says little about the class stays small.
         scale = np.sqrt(len({d for d, *_ in layout}) / variance) if variance else 1.0
         matrix = scale * np.array(contrasts).reshape(-1, len(densities.prior))
         return cls(h, limits, np.array(layout).reshape(-1, 3), matrix)
 
-    def features(self, densities: Densities, X: np.ndarray) -> np.ndarray:
-        """Return the features (m, F) of encoded rows. `densities` may come from fewer rows."""
+    def features(
+        self, densities: Densities, X: np.ndarray, own: np.ndarray | None = None
+    ) -> np.ndarray:
+        """Return the features (m, F) of encoded rows. `densities` may come from fewer rows.
+
+        Given the classes `own` of rows that it counted, a many-levelled column leaves each out.
+        """
         out = np.empty((len(self.layout), len(X)))
         blocks, starts = np.unique(self.layout[:, :2], axis=0, return_index=True)
         for (d, kind), a, b in zip(blocks, starts, [*starts[1:], len(out)], strict=True):
@@ -76,6 +78,11 @@ class Expansion:
             shares = rows / max(rows.sum(), 1)
             if kind == DENSITY:
                 P = densities.estimate(d, x, self.bandwidths[d])
+                if own is not None and _many_levelled(column):
+                    known = np.flatnonzero(~np.isnan(x))
+                    n = rows[np.searchsorted(column.values, x[known]), None]
+                    mine = own[known, None] == np.arange(P.shape[1])
+                    P[known] = np.maximum(P[known] * (n + 1) - mine, 0) / n
                 out[a:b] = self.contrasts[which[:, 0]] @ np.sqrt(P).T
             elif kind == WAVE:
                 mean = np.cos(np.pi * which * column.nodes) @ shares[:, None]
@@ -101,13 +108,19 @@ def _limits(x: np.ndarray) -> tuple[float, float, float, float]:
     return low, high, low + unit.mean() * (high - low), unit.std() * (high - low)
 
 
-def _trust(counts: np.ndarray, prior: np.ndarray) -> float:
-    """Return how much of a many-levelled column's skill is left when each row is left out.
+def _many_levelled(column: Column) -> bool:
+    return column.categorical and len(column.values) > _LEVELS
 
-    Skill is the probability that rows give their own class, above the prior's. An ID has none
-    left, and without this its densities would hand every training row its own label.
+
+def _trust(column: Column, h: float, prior: np.ndarray) -> float:
+    """Return how much of a column's skill is left when each row is left out of its own estimate.
+
+    Skill is the probability that rows give their own class, above the prior's. Noise and IDs have
+    none left, and at full size their densities would pass for signal on the training rows.
     """
-    level, chance = counts.sum(axis=1, keepdims=True), (counts @ prior).sum()
-    counted = (counts * (counts + prior) / (level + 1)).sum() - chance
-    left_out = (counts * (counts - 1 + prior) / level).sum() - chance
-    return float(np.clip(left_out / counted, 0, 1)) if min(left_out, counted) > 1e-6 else 0.0
+    counts = column.counts
+    sums = counts if column.categorical else column.kernel_sums(column.nodes, h, False)
+    total, chance = sums.sum(axis=1, keepdims=True).clip(1), (counts @ prior).sum()
+    counted = (counts * (sums + prior) / (total + 1)).sum() - chance
+    left_out = (counts * (sums - 1 + prior) / total).sum() - chance
+    return float(min(left_out / counted, 1)) if min(left_out, counted) > 1e-6 else 0.0

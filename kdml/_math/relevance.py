@@ -9,9 +9,9 @@ it gives sharpens it, as in Radhakrishnan, Beaglehole, Pandit and Belkin (2024).
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 
-_WIDTH = 3.0  # of the smoother's Laplace kernel, for rows of total variance 1
-_RIDGE = 0.1
-_ROUNDS = 2
+_WIDTH = 2.0  # of the smoother's Laplace kernel, for rows of total variance 1
+_RIDGE = 0.05
+_WEIGHT_ROUNDS = 4
 _DIRECTIONS = 64
 
 
@@ -67,13 +67,15 @@ def candidates(X: np.ndarray, y: np.ndarray, count: np.ndarray) -> list[np.ndarr
         variance = count @ np.square(apply(X, L)).sum(axis=1) / count.sum()
         return L / np.sqrt(variance) if variance > 1e-20 else 0 * L
 
-    weights = [unit(np.ones(X.shape[1], X.dtype))]
-    for _ in range(_ROUNDS):
-        size = np.square(slopes(X * weights[-1], y, count)).sum(axis=0)
-        weights.append(unit(weights[-1] * size**0.25))
-    values, axes = principal_axes(slopes(X * weights[1], y, count), 4 * _DIRECTIONS)
-    L = unit(weights[1][:, None] * axes * values**0.25)
-    if L.size:
-        values, axes = principal_axes(slopes(X @ L, y, count), _DIRECTIONS)
-        L = unit(L @ axes * values**0.5)
-    return [weights[0], weights[-1], L]
+    plain = w = unit(np.ones(X.shape[1], X.dtype))
+    for done in range(_WEIGHT_ROUNDS):
+        G = slopes(X * w, y, count)
+        if done == 1:  # the directions branch off early, before a feature is lost for good
+            values, axes = principal_axes(G, 4 * _DIRECTIONS)
+            L = unit(w[:, None] * axes * values**0.25)
+        w = unit(w * np.square(G).sum(axis=0) ** 0.25)
+    for most, power in ((4 * _DIRECTIONS, 0.25), (_DIRECTIONS, 0.5)):
+        if L.size:
+            values, axes = principal_axes(slopes(X @ L, y, count), most)
+            L = unit(L @ axes * values**power)
+    return [plain, w, L]

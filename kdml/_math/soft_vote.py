@@ -25,12 +25,12 @@ class Trial(NamedTuple):
     D2: np.ndarray  # (parts, m, n) squared distances under each candidate metric
     own: np.ndarray  # (m, n) how many of these voters share the row's class
     voters: np.ndarray  # (m, n) how many there are in all
-    count: np.ndarray  # (m,)
+    rows: np.ndarray  # (m,) how many each held-out row stands for
 
 
 def kernel(D2: np.ndarray, tail: float) -> np.ndarray:
     """Return the weights of squared distances (m, n), each row's largest being 1."""
-    W = np.log1p(D2 * (2 / tail))
+    W = np.log(D2 + tail / 2)
     W -= W.min(axis=1, keepdims=True)
     W *= -tail
     return np.exp(np.maximum(W, -60, out=W), out=W)
