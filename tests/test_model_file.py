@@ -1,0 +1,264 @@
+"""The model file: the same answers after loading, and a clear error for anything else."""
+
+import io
+import json
+import pickle
+import subprocess
+import sys
+import zipfile
+from copy import copy
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from pandas.testing import assert_frame_equal
+
+import kdml
+
+FIXTURES = Path(__file__).parent / "fixtures"
+random = np.random.default_rng(0)
+y = np.array(["yes", "no", "peut-être"] * 10)
+X = pd.DataFrame(
+    {
+        "amount": np.where(np.arange(30) % 7, random.normal(size=30) + (y == "no"), np.nan),
+        "town": random.choice(np.array(["Zürich", "York", "007", None]), 30),
+        "member": y == "yes",
+        "size": pd.Categorical(random.choice(["S", "L"], 30), ["S", "L"], ordered=True),
+        "joined": pd.to_datetime(random.integers(9000, size=30), unit="D"),
+        "branch": random.choice([7, 12], 30),
+    },
+    index=[f"C{row}" for row in range(30)],
+)
+
+
+@pytest.fixture(scope="module")
+def model():
+    model = kdml.KDMLClassifier(["branch"], random_state=0, class_weight={"no": 2.5}).fit(X, y)
+    model.metadata_ = {"target": "outcome", "options": {"decimal": ","}}
+    return model
+
+
+@pytest.fixture
+def path(model, tmp_path):
+    model.save(tmp_path / "model.kdml")
+    return tmp_path / "model.kdml"
+
+
+def rewrite(path, name, change):
+    with zipfile.ZipFile(path) as archive:
+        members = {each: archive.read(each) for each in archive.namelist()}
+    with zipfile.ZipFile(path, "w") as archive:
+        for each, content in (members | {name: change(members[name])}).items():
+            archive.writestr(each, content)
+
+
+def written(save, value):
+    save(file := io.BytesIO(), value)
+    return file.getvalue()
+
+
+def test_a_loaded_model_is_the_same_model(model, path):
+    loaded = kdml.load(path)
+    assert_array_equal(loaded.predict_proba(X), model.predict_proba(X))
+    assert_frame_equal(loaded.similar(X), model.similar(X))
+    assert_frame_equal(loaded.explain(X), model.explain(X))
+    assert_frame_equal(loaded.column_importance(), model.column_importance())
+    assert loaded.get_params() == model.get_params()
+    assert loaded.metadata_ == model.metadata_
+    assert loaded.file_info_ == {"format": 1, "kdml": kdml.__version__}
+    assert {name for name in vars(model) if name[0] != "_"} <= set(vars(loaded))
+    first = path.read_bytes()
+    loaded.save(path)
+    assert path.read_bytes() == first
+
+
+def test_another_process_gives_the_same_bits(model, path):
+    X.to_parquet(path.with_name("X.parquet"))
+    code = (
+        "import kdml, numpy, pandas; "
+        "numpy.save('P', kdml.load('model.kdml').predict_proba(pandas.read_parquet('X.parquet')))"
+    )
+    subprocess.run([sys.executable, "-c", code], cwd=path.parent, check=True)
+    assert_array_equal(np.load(path.with_name("P.npy")), model.predict_proba(X))
+
+
+def test_a_file_of_format_1_still_gives_its_answers():
+    """Never remake these two files: they stand for the models that people have saved."""
+    model = kdml.load(FIXTURES / "format1.kdml")
+    rows = pd.read_csv(FIXTURES / "format1.csv", keep_default_na=False, na_values=[""])
+    assert model.file_info_["format"] == 1
+    with pytest.warns(UserWarning, match="not seen in training"):
+        assert_allclose(model.predict_proba(rows), rows[model.classes_], atol=1e-8)
+        assert model.predict(rows).tolist() == rows["prediction"].tolist()
+        assert model.similar(rows, k=1)["case"].tolist() == rows["case"].tolist()
+
+
+def test_the_manual_is_enough_to_predict_without_kdml(model, path):
+    file = np.load(path, allow_pickle=False)
+    columns = json.loads(file["kdml.json"])["schema"]["columns"]
+    table, members = file["table"], np.eye(3)[file["codes"]]
+    prior, features = members.mean(axis=0), []
+    for d, kind, which in file["layout"]:
+        x, known = table[:, d], ~np.isnan(table[:, d])
+        u = (pd.Series(x).rank().to_numpy() - 0.5) / known.sum()
+        category = columns[d]["kind"] == "category"
+        if kind == 0:
+            near = np.exp(-0.5 * ((u[:, None] - u) / file["bandwidths"][d]) ** 2)
+            K = np.nan_to_num(x[:, None] == x if category else near)
+            P = (K @ members + prior) / (K.sum(axis=1, keepdims=True) + 1)
+            features.append(np.sqrt(P) @ file["contrasts"][which])
+        elif kind == 1 and not category:
+            low, high, mean, sd = file["limits"][d]
+            features.append(np.nan_to_num((x.clip(low, high) - mean) / sd))
+        else:
+            f = 1.4 * (x == which) if kind == 1 else 1.2 * np.cos(np.pi * which * u) / which
+            features.append(np.where(known, f, f[known].mean()))
+    Z = np.transpose(features) @ file["components"].T
+    W = (1 + 2 * np.square(Z[:, None] - Z).sum(axis=2) / file["tail"]) ** -file["tail"]
+    votes = (W + W.sum(axis=1, keepdims=True) / len(W) ** 2) @ members * file["class_weight"]
+    assert_allclose(votes / votes.sum(axis=1, keepdims=True), model.predict_proba(X), atol=1e-9)
+
+
+def test_the_manual_lists_every_member_and_key(path):
+    manual = (Path(__file__).parent.parent / "docs" / "model-file.md").read_text(encoding="utf-8")
+    with zipfile.ZipFile(path) as archive:
+        names = [*archive.namelist(), *json.loads(archive.read("kdml.json"))]
+    assert [name for name in names if f"`{name}`" not in manual] == []
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        pd.RangeIndex(30),
+        pd.Index(np.arange(30) / 4),
+        pd.Index([2**62 + row for row in range(30)], name="id"),
+        pd.Index(["007", 7, None] * 10),
+        pd.CategoricalIndex(list("abc") * 10),
+        pd.date_range("2024-03-20", periods=30),
+        pd.date_range("2024-03-20", periods=30, tz="Europe/Paris"),
+        pd.timedelta_range("1h", periods=30),
+        pd.period_range("2024-01", periods=30, freq="M"),
+        pd.MultiIndex.from_product([["a", "b"], range(15)], names=["site", "number"]),
+    ],
+    ids=lambda labels: str(labels.dtype),
+)
+def test_row_labels_survive(model, path, labels):
+    model = copy(model)
+    model._index = labels
+    model.save(path)
+    saved, loaded = (each.similar(X[:1], k=30)["case"] for each in (model, kdml.load(path)))
+    assert list(map(repr, loaded)) == list(map(repr, saved))
+
+
+@pytest.mark.parametrize(
+    "classes", [[False, True], [-1, 1], [0.0, 1.0], ["1", "2"], np.int8([3, 4])], ids=str
+)
+def test_labels_and_parameters_keep_their_types(classes, tmp_path):
+    rows, labels = np.arange(8.0)[:, None], np.repeat(classes, 4)
+    model = kdml.KDMLClassifier(np.array([False]), np.random.RandomState(0))
+    model.set_params(class_weight={labels[0]: np.float64(2)}).fit(rows, labels)
+    model.save(tmp_path / "m")
+    loaded = kdml.load(tmp_path / "m")
+    assert_array_equal(loaded.predict(rows), model.predict(rows), strict=True)
+    assert loaded.class_weight == model.class_weight
+
+
+def test_labels_of_other_types_come_back_as_text(tmp_path):
+    rows = np.arange(8.0)[:, None]
+    model = kdml.KDMLClassifier().fit(rows, pd.cut(rows[:, 0], [-1, 3, 10]))
+    with pytest.warns(UserWarning, match="saved as text"):
+        model.save(tmp_path / "m")
+    assert kdml.load(tmp_path / "m").predict([[0], [7]]).tolist() == ["(-1, 3]", "(3, 10]"]
+
+
+def test_a_file_cut_anywhere_is_refused(path):
+    whole = path.read_bytes()
+    for length in [2, 20, 39, *range(40, len(whole), 97), len(whole) - 1]:
+        path.write_bytes(whole[:length])
+        with pytest.raises(ValueError, match="model.kdml is cut short or damaged"):
+            kdml.load(path)
+
+
+def test_a_changed_byte_never_changes_an_answer(model, path):
+    whole, expected, refused = path.read_bytes(), model.predict_proba(X), 0
+    for at in (places := range(0, len(whole), len(whole) // 60)):
+        path.write_bytes(whole[:at] + bytes([whole[at] ^ 16]) + whole[at + 1 :])
+        try:
+            assert_array_equal(kdml.load(path).predict_proba(X), expected)
+        except ValueError as error:
+            assert "damaged" in str(error)
+            refused += 1
+    assert refused > len(places) / 2
+
+
+@pytest.mark.parametrize(
+    ("content", "hint"),
+    [
+        (b"", "empty"),
+        (X.to_csv().encode(), ""),
+        (pickle.dumps({"a": 1}), "pickle"),
+        (b"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
+        (written(np.savez, np.eye(2)), "archive without kdml.json"),
+    ],
+    ids=["empty", "csv", "pickle", "pointer", "npz"],
+)
+def test_a_foreign_file_is_refused(path, content, hint):
+    path.write_bytes(content)
+    with pytest.raises(ValueError, match=f"model.kdml is not a kdml model file.*{hint}"):
+        kdml.load(path)
+
+
+def test_a_newer_file_is_refused(path):
+    rewrite(path, "kdml.json", lambda _: '{"format": 2, "kdml": "7.1"}')
+    with pytest.raises(ValueError, match=r"newer format 2 \(written by kdml 7.1\).*Upgrade"):
+        kdml.load(path)
+
+
+@pytest.mark.parametrize(
+    ("name", "array"),
+    [
+        ("codes.npy", np.zeros(29, dtype=int)),
+        ("codes.npy", np.full(30, 3)),
+        ("components.npy", np.eye(2)),
+        ("table.npy", np.zeros((30, 6), dtype=object)),  # pickled, so it must not be read
+    ],
+)
+def test_parts_that_do_not_fit_are_refused(path, name, array):
+    rewrite(path, name, lambda _: written(np.save, array))
+    with pytest.raises(ValueError, match="damaged"):
+        kdml.load(path)
+
+
+@pytest.mark.parametrize(
+    ("old", "new"), [(b'"number"', b'"Number"'), (b'"low": 0.0', b'"low": null'), (b"classes", b"")]
+)
+def test_an_edited_header_is_refused(path, old, new):
+    rewrite(path, "kdml.json", lambda header: header.replace(old, new))
+    with pytest.raises(ValueError, match="damaged"):
+        kdml.load(path)
+
+
+@pytest.mark.parametrize("failure", [KeyboardInterrupt(), OSError(28, "No space left on device")])
+def test_a_failed_save_leaves_the_old_file_whole(model, path, failure, monkeypatch):
+    def fail(*_, **__):
+        raise failure
+
+    before = path.read_bytes()
+    monkeypatch.setattr(np, "save", fail)
+    with pytest.raises(type(failure)):
+        model.save(path)
+    assert path.read_bytes() == before
+    assert list(path.parent.iterdir()) == [path]
+
+
+def test_mistakes_in_saving_and_loading_are_named(model, tmp_path):
+    with pytest.raises(FileNotFoundError, match="absent.model.kdml"):
+        model.save(tmp_path / "absent" / "model.kdml")
+    with pytest.raises(FileNotFoundError, match="absent.kdml"):
+        kdml.load(tmp_path / "absent.kdml")
+    model = copy(model)
+    model.metadata_ = {"when": pd.Timestamp(0)}
+    with pytest.raises(ValueError, match="metadata_ should hold JSON.*Timestamp"):
+        model.save(tmp_path / "model.kdml")
