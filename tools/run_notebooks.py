@@ -10,6 +10,17 @@ import papermill
 ROOT = Path(__file__).resolve().parent.parent
 
 
+def joined(outputs: list[nbformat.NotebookNode]) -> list[nbformat.NotebookNode]:
+    """Join neighbouring pieces of one stream, which the kernel cuts wherever its timer fell."""
+    kept: list[nbformat.NotebookNode] = []
+    for output in outputs:
+        if kept and output.output_type == "stream" and kept[-1].get("name") == output.name:
+            kept[-1].text += output.text
+        else:
+            kept.append(output)
+    return kept
+
+
 def run(path: Path) -> None:
     """Run one notebook in ``build/``, then copy it back without timings or machine details."""
     scratch = ROOT / "build" / "notebooks" / path.name
@@ -25,8 +36,10 @@ def run(path: Path) -> None:
     for number, cell in enumerate(notebook.cells):
         cell.id = f"cell-{number}"
         cell.metadata = {"tags": cell.metadata["tags"]} if cell.metadata.get("tags") else {}
-        if "remove-cell" in cell.metadata.get("tags", []):
-            cell.outputs = []  # a slider is live only: stored, it would show as a dead widget
+        if cell.cell_type == "code":
+            # A slider is live only: stored, it would show as a dead widget.
+            live = "remove-cell" in cell.metadata.get("tags", [])
+            cell.outputs = [] if live else joined(cell.outputs)
     nbformat.write(notebook, scratch)
     scratch.replace(path)
 
