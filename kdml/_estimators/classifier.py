@@ -117,14 +117,15 @@ class KDMLClassifier(ExplainMixin, ClassifierMixin, BaseEstimator):
         self._class_weight = self._check_parameters(self.classes_, codes)
         self._table, self._codes, self._index = table, codes, X.index
         with tqdm(total=STEPS + 2, desc="Fitting", leave=None, disable=not self.verbose) as bar:
-            expansion = Expansion.fit(self._count(), table)
+            expansion = Expansion.fit(densities := self._count(), table)
             expansion.layout = expansion.layout[np.isin(expansion.layout[:, 1], self._kinds)]
             self.bandwidths_, self._limits = expansion.bandwidths, expansion.limits
-            self._layout, self._contrasts = expansion.layout, expansion.contrasts
+            self._layout, self._contrasts = expansion.layout, expansion.shrunk(densities).contrasts
             bar.update()
 
             def without(rows: np.ndarray) -> Features:
-                return partial(expansion.features, self._count(np.delete(np.arange(len(X)), rows)))
+                fewer = self._count(np.delete(np.arange(len(X)), rows))
+                return partial(expansion.shrunk(fewer).features, fewer)
 
             size = self.max_samples // FOLDS
             metric = learn_metric(table, codes, without, size, random, bar.update, self._parts)

@@ -81,16 +81,14 @@ def learn_metric(
     for rows in folds:
         makers.append(features_without(rows[0]))
         (held, copies), (train, count) = (_distinct(table, y, each) for each in rows)
-        A, B, honest = (
-            makers[-1](table[held]),
-            *(makers[-1](table[train], c) for c in (None, y[train])),
-        )
-        centre = count @ B / count.sum()
-        A, B, honest = (np.ascontiguousarray(X - centre, np.float32) for X in (A, B, honest))
+        own = np.r_[np.full(len(held) + len(train), -1), y[train]]
+        X = makers[-1](table[np.r_[held, train, train]], own)
+        X = np.ascontiguousarray(X - count @ X[-len(train) :] / count.sum(), np.float32)
+        A, B, honest = np.split(X, [len(held), len(held) + len(train)])
         maps.append(candidates(honest, y[train], count))
         D2 = np.array([squared_distances(*(apply(V, maps[-1][p]) for V in (A, B))) for p in parts])
-        own = (y[held, None] == y[train]) * count
-        trials.append(Trial(D2, own, np.broadcast_to(count, own.shape), copies))
+        same = (y[held, None] == y[train]) * count
+        trials.append(Trial(D2, same, np.broadcast_to(count, same.shape), copies))
         step()
     mix = np.zeros(3)
     tail, mix[list(parts)] = fit_vote(trials, _TAIL, np.full(len(parts), _SCALE / len(parts)))

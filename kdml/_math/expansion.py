@@ -9,7 +9,7 @@
 A gap or an unseen level gets the class frequencies and the mean of the other features.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -47,11 +47,11 @@ class Expansion:
             S = (S - rows @ S / rows.sum()) * np.sqrt(rows / len(X))[:, None]
             spread, axes = principal_axes(S, _CONTRASTS)
             keep = spread > max(_FAINT * spread.max(initial=0), 1e-12)
-            trust = _trust(column, h[d], densities.prior)
-            variance += spread[keep].sum() * (trust**2 if _many_levelled(column) else 1)
-            for axis in axes.T[keep] if trust else []:
+            trust = _trust(column, h[d], densities.prior) if _many_levelled(column) else 1.0
+            variance += trust**2 * spread[keep].sum()
+            for axis in axes.T[keep]:
                 layout.append((d, DENSITY, len(contrasts)))
-                contrasts.append(trust * axis)
+                contrasts.append(axis)
             if column.categorical:
                 common = np.argsort(-rows, kind="stable")[:_LEVELS]
                 layout += [(d, VALUE, int(level)) for level in column.values[np.sort(common)]]
@@ -63,12 +63,23 @@ class Expansion:
         matrix = scale * np.array(contrasts).reshape(-1, len(densities.prior))
         return cls(h, limits, np.array(layout).reshape(-1, 3), matrix)
 
+    def shrunk(self, densities: Densities) -> "Expansion":
+        """Return the expansion with each column's densities times the trust that they earn."""
+        contrasts, (owner, _, which) = (
+            self.contrasts.copy(),
+            self.layout[self.layout[:, 1] == DENSITY].T,
+        )
+        for d in np.unique(owner):
+            trust = _trust(densities.columns[d], self.bandwidths[d], densities.prior)
+            contrasts[which[owner == d]] *= trust
+        return replace(self, contrasts=contrasts)
+
     def features(
         self, densities: Densities, X: np.ndarray, own: np.ndarray | None = None
     ) -> np.ndarray:
         """Return the features (m, F) of encoded rows. `densities` may come from fewer rows.
 
-        Given the classes `own` of rows that it counted, a many-levelled column leaves each out.
+        `own` is a counted row's class, for a many-levelled column to leave that row out, or -1.
         """
         out = np.empty((len(self.layout), len(X)))
         blocks, starts = np.unique(self.layout[:, :2], axis=0, return_index=True)
@@ -79,7 +90,7 @@ class Expansion:
             if kind == DENSITY:
                 P = densities.estimate(d, x, self.bandwidths[d])
                 if own is not None and _many_levelled(column):
-                    known = np.flatnonzero(~np.isnan(x))
+                    known = np.flatnonzero(~np.isnan(x) & (own >= 0))
                     n = rows[np.searchsorted(column.values, x[known]), None]
                     mine = own[known, None] == np.arange(P.shape[1])
                     P[known] = np.maximum(P[known] * (n + 1) - mine, 0) / n
