@@ -167,7 +167,8 @@ def test_dates_in_any_form():
 
 def test_dates_that_stand_for_never():
     days = [dt.date(1970, 1, 1), dt.date(9999, 12, 31)]
-    assert_array_equal(codes(one(days), days), [0, (days[1] - days[0]).days])
+    for values in (days, list(map(str, days))):
+        assert_array_equal(codes(one(values), values), [0, (days[1] - days[0]).days])
 
 
 def test_numbers_as_text_in_a_query():

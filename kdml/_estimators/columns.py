@@ -2,7 +2,9 @@
 
 import re
 import warnings
+from contextlib import suppress
 from dataclasses import dataclass, field
+from datetime import datetime, timedelta
 from typing import Any
 
 import numpy as np
@@ -102,8 +104,7 @@ class Column:
         filled = [value for value in distinct if not isinstance(value, str) or value.strip()]
         found = types.infer_dtype(filled)
         if found == "string" and _ISO_DATE.fullmatch(filled[0]):
-            dates = pd.to_datetime(filled, errors="coerce", utc=True, format="ISO8601")
-            return "date" if dates.notna().all() else "category"
+            return "category" if np.isnan(_days(pd.Index(filled))).any() else "date"
         return _KINDS.get(found, "category") if filled else "category"
 
     def _floats(self, values: pd.Series) -> np.ndarray:
@@ -131,8 +132,7 @@ class Column:
         elif self.kind == "number":
             x = np.array([_number(value) for value in distinct], dtype=float)
         elif self.kind == "date":
-            dates = pd.to_datetime(distinct, errors="coerce", utc=True, format="ISO8601")
-            x = np.asarray((dates.tz_localize(None).as_unit("ms") - _EPOCH) / _DAY)
+            x = _days(distinct)
         else:
             x = np.asarray(pd.to_timedelta(distinct, errors="coerce") / _DAY)
         if bad := [value for value in distinct[np.isnan(x)] if _loose(value) not in ("", "nan")]:
@@ -274,6 +274,17 @@ def _number(value: Any) -> float:
         return float(value)
     except (TypeError, ValueError):
         return np.nan
+
+
+def _days(values: pd.Index) -> np.ndarray:
+    """Return dates as days since 1970 (UTC), and NaN for anything else."""
+    dates = pd.DatetimeIndex(pd.to_datetime(values, errors="coerce", utc=True, format="ISO8601"))
+    x = np.array((dates.tz_localize(None).as_unit("ms") - _EPOCH) / _DAY)
+    for at in np.flatnonzero(np.isnan(x)):  # pandas 2 stops at 2262, and "never" is 9999-12-31
+        with suppress(ValueError):
+            if _ISO_DATE.fullmatch(text := str(values[at])):
+                x[at] = (datetime.fromisoformat(text[:19]) - datetime(1970, 1, 1)) / timedelta(1)
+    return x
 
 
 def _counts_rows(x: np.ndarray) -> bool:
