@@ -9,6 +9,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.metrics import recall_score, roc_auc_score
+from sklearn.neighbors import KNeighborsClassifier
 
 from kdml import KDMLClassifier, datasets
 from kdml._estimators.columns import TableWarning
@@ -176,7 +177,7 @@ def test_each_kind_of_column_can_carry_the_signal(values):
     assert_array_equal(model.predict(new), level >= 2)
 
 
-def test_the_order_of_rows_and_names_of_labels_do_not_matter_under_a_given_metric():
+def test_the_order_of_rows_does_not_matter_under_a_given_metric():
     grid = np.indices((5,) * 4).reshape(4, -1).T
     tilt = np.sign(grid[:, 0] * grid[:, 1] - grid[:, 2] * grid[:, 3])
     model = fit(grid[::4], tilt[::4])
@@ -221,6 +222,14 @@ def test_xor_among_noise():
     X = np.random.default_rng(0).uniform(-1, 1, (1300, 8))
     y = X[:, 0] * X[:, 1] > 0
     assert fit(X[:300], y[:300]).score(X[300:], y[300:]) > 0.9
+
+
+def test_many_columns_and_classes_do_no_worse_than_no_metric():
+    random, y = np.random.default_rng(0), np.arange(2000) % 10
+    X = 0.4 * random.normal(size=(10, 40))[y] + random.normal(size=(2000, 40))
+    plain = [KNeighborsClassifier(k).fit(X[:1000], y[:1000]) for k in (3, 10, 30)]
+    best = max(model.score(X[1000:], y[1000:]) for model in plain)
+    assert fit(X[:1000], y[:1000]).score(X[1000:], y[1000:]) >= best
 
 
 def test_one_row_in_a_hundred():

@@ -20,6 +20,7 @@ from .table import query_table
 _FOLDS = 5
 _TRIALS = 2000  # about this many shuffled rows are predicted for each column
 _MAX_SHUFFLES = 8
+_MAX_ROWS = 10_000  # that a fold's model is fitted to
 
 
 def column_importance(model: Any, X: Any, y: Any) -> pd.DataFrame:
@@ -84,7 +85,9 @@ def _refits(
     order = np.lexsort((random.permutation(len(rows)), model._codes[rows]))
     folds = min(-(-_FOLDS * len(rows) // len(model._codes)), len(rows))
     for held in (order[fold::folds] for fold in range(folds)):
-        table, codes = (np.delete(a, rows[held], axis=0) for a in (model._table, model._codes))
+        rest = np.delete(np.arange(len(model._codes)), rows[held])
+        rest = rest[stratified_sample(model._codes[rest], _MAX_ROWS, random)]
+        table, codes = model._table[rest], model._codes[rest]
         varies = np.any(np.fmin.reduce(table) < np.fmax.reduce(table))
         if varies and np.ptp(codes):  # or there is nothing to learn, and no column matters
             yield clone(model).set_params(**settings).fit(table, codes), held

@@ -119,10 +119,9 @@ def _read(archive: zipfile.ZipFile) -> "KDMLClassifier":
             f"is in the newer format {header['format']} (written by kdml {header.get('kdml')}), "
             f"and kdml {__version__} reads up to format {FORMAT}. Upgrade kdml."
         )
-    parameters = header["parameters"].items()
-    model: Any = KDMLClassifier(
-        **{name: dict(v["pairs"]) if isinstance(v, dict) else v for name, v in parameters}
-    )
+    model: Any = KDMLClassifier()
+    for name, value in header["parameters"].items():
+        model.set_params(**{name: dict(value["pairs"]) if isinstance(value, dict) else value})
     set_schema(model, Schema.from_json(header["schema"]))
     model.classes_ = np.array(header["classes"]["values"], header["classes"]["dtype"])
     levels = [_unpack(level) for level in header["row_labels"]]

@@ -16,6 +16,7 @@ COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#0
 MARKERS = ("o", "s", "^", "D", "v", "P", "X", "*")
 _HATCHES = ("", "///", "...", "xxx")
 _MAX_POINTS, _MAX_LEVELS, _MAX_NAMED, _MAX_CHARACTERS = 4000, 20, 10, 40
+_LEGEND_LINES = 22
 # Users' text is drawn as it stands: "$5 to $10" is not mathematics.
 _VERBATIM: dict[str, Any] = {"parse_math": False, "usetex": False}
 
@@ -24,7 +25,7 @@ def plot_map(
     model: Any, ax: Axes | None, new: tuple[pd.Index, np.ndarray, np.ndarray] | None = None
 ) -> Axes:
     """Draw the map. `new` holds the new rows' labels, embedding and nearest training rows."""
-    ax = ax or _new_axes(4.6)
+    ax = ax or _new_axes(model, 4.6)
     centre = model._embedding.mean(axis=0)
     axes, shares = _principal_axes(model._embedding - centre)
     points = (model._embedding - centre) @ axes
@@ -47,9 +48,9 @@ def plot_map(
         x, y = stars.T
         marks = ax.scatter(x, y, 170, marker="*", color="gold", edgecolors="black", zorder=3)
         handles, names = [*handles, marks, rings], [*names, "new row", "nearest cases"]
-        for label, star in zip(labels, stars, strict=True) if len(stars) <= _MAX_NAMED else ():
-            name = ax.annotate(_short(label), star, (9, 9), textcoords="offset points", **_VERBATIM)
-            name.set_path_effects([withStroke(linewidth=3, foreground="white")])
+        for label, star, near in zip(labels, stars, cases, strict=True):
+            if len(stars) <= _MAX_NAMED:
+                _name_star(ax, label, star, above=star[1] >= points[near, 1].mean())
     sample = f"{len(shown):,} of " if len(shown) < len(points) else ""
     ax.set_title(
         f"{sample}{len(points):,} training rows under the learned distance", fontsize="medium"
@@ -67,14 +68,21 @@ def plot_column(model: Any, d: int, ax: Axes | None) -> Axes:
     if not len(known):
         raise ValueError(f"Column {column.name!r} is empty in training: there is nothing to draw.")
     if column.kind == "category":
-        ax = ax or _new_axes(1.8 + 0.25 * min(len(column.levels), _MAX_LEVELS))
+        ax = ax or _new_axes(model, 1.8 + 0.25 * min(len(column.levels), _MAX_LEVELS))
         note = _bars(model, d, known, ax)
     else:
-        ax = ax or _new_axes(3.6)
+        ax = ax or _new_axes(model, 3.6)
         note = _curves(model, d, known, ax)
-    gaps = f"; {len(x) - len(known):,} of {len(x):,} rows have a gap" if len(known) < len(x) else ""
+    gaps = f"; gaps in {len(x) - len(known):,} of {len(x):,} rows" if len(known) < len(x) else ""
     ax.set_title(note + gaps, fontsize="medium")
     return ax
+
+
+def _name_star(ax: Axes, label: Any, star: Any, above: bool) -> None:
+    """Write a new row's label on the side away from its cases."""
+    offset = (0, 11 if above else -19)
+    name = ax.annotate(_short(label), star, offset, textcoords="offset points", **_VERBATIM)
+    name.set(ha="center", path_effects=[withStroke(linewidth=3, foreground="white")])
 
 
 def _bars(model: Any, d: int, known: np.ndarray, ax: Axes) -> str:
@@ -117,14 +125,15 @@ def _curves(model: Any, d: int, known: np.ndarray, ax: Axes) -> str:
     for c, curve in enumerate(P.T):
         step = max(1, len(grid) // 8)
         handles += ax.plot(place(grid), curve, markevery=step, markersize=4, **_look(c))
+    top = min(1, 1.5 * P.max())  # among many classes, every curve lies low
     rug = np.quantile(known, np.linspace(0, 1, min(len(known), 300)), method="nearest")
-    ax.plot(place(rug), np.full(len(rug), -0.04), "|", color="grey", alpha=0.4)
+    ax.plot(place(rug), np.full(len(rug), -0.04 * top), "|", color="grey", alpha=0.4)
     # The kernel works on ranks, so in the column's own unit its width varies from place to place.
     estimate = model._densities.columns[d]
     middle = estimate.position(np.median(known, keepdims=True))
     ends = np.interp(middle + [-h, h], estimate.nodes, estimate.values).clip(grid[0], grid[-1])
     band = ax.axvspan(*place(ends), color="grey", alpha=0.15, linewidth=0)
-    ax.set(ylim=(-0.08, 1.03), ylabel="P(class | value)")
+    ax.set(ylim=(-0.08 * top, 1.03 * top), ylabel="P(class | value)")
     ax.yaxis.set_major_formatter(PercentFormatter(1))
     if column.kind == "date":
         ax.margins(x=0)  # 9999-12-31 stands for "never", and Matplotlib knows no later day
@@ -144,10 +153,12 @@ def _principal_axes(Z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return axes[:-1], spreads[:-3:-1].clip(0) / (spreads.sum() or 1)
 
 
-def _new_axes(height: float) -> Axes:
+def _new_axes(model: Any, height: float) -> Axes:
     from matplotlib import pyplot as plt
 
-    return plt.subplots(figsize=(7, height), layout="constrained")[1]
+    legend = min(len(model.classes_) + 2, _LEGEND_LINES)
+    size = (7 if legend < 12 else 9, max(height, 1 + 0.2 * legend))
+    return plt.subplots(figsize=size, layout="constrained")[1]
 
 
 def _look(c: int) -> dict[str, Any]:
@@ -161,7 +172,7 @@ def _legend(ax: Axes, handles: list[Any], names: list[Any]) -> None:
         ["name"] * len(names),
         loc="upper left",
         bbox_to_anchor=(1, 1),
-        ncols=min(-(-len(names) // 15), 3),
+        ncols=min(-(-len(names) // _LEGEND_LINES), 3),
         frameon=False,
         fontsize="small",
     )
