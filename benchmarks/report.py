@@ -16,7 +16,7 @@ from benchmarks.peers import PEERS
 from kdml._study.drawing import COLOURS, MARKERS
 
 _FORMATS = {"objective": ",.1f", "error": ".2f", "rows": ",.0f", "columns": ".0f", "gap": ".2%"}
-_HEADINGS = {"error": "3-NN error (%)", "peak_gb": "peak GB", "blas": "BLAS kernel"}
+_HEADINGS = {"error": "held-out error (%)", "peak_gb": "peak GB", "blas": "BLAS kernel"}
 _VERDICT = ["target", "measured", "verdict"]
 
 

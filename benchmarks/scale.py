@@ -156,6 +156,16 @@ def half_million(scale: float) -> Rows:
     yield about | {"step": "1,000 queries", "seconds": seconds, "error": error}
 
 
+def half_million_classifier(scale: float) -> Rows:
+    n, queries = max(300, int(500_000 * scale)), 1000
+    X, y = _blobs(n + queries, 10, 3)
+    about = {"rows": n, "columns": X.shape[1]}
+    seconds, model = timed(lambda: kdml.KDMLClassifier(random_state=0).fit(X[:n], y[:n]))
+    yield about | {"step": "fit", "seconds": seconds, "metric_rows": model.n_samples_metric_}
+    seconds, accuracy = timed(lambda: model.score(X[n:], y[n:]))
+    yield about | {"step": "1,000 queries", "seconds": seconds, "error": 100 * (1 - accuracy)}
+
+
 def stopping(scale: float) -> Rows:
     """Interrupt a long fit at three moments, and offer one that is too large."""
     X, y = _blobs(MAX_ROWS + 1, 50, 3)
@@ -190,6 +200,7 @@ CASES: dict[str, Callable[[float], Rows]] = {
     "adult": partial(algorithm_1, table="adult"),
     "letter": partial(algorithm_1, table="letter"),
     "half_million": half_million,
+    "half_million_classifier": half_million_classifier,
     "stopping": stopping,
 }
 

@@ -117,12 +117,12 @@ def of_scale(steps: pd.DataFrame) -> Iterator[Verdict]:
             yield at_most(f"Algorithm 1 on {table}, memory", cases[table].peak_gb.max(), 2, " GB")
             left_out = (cases[table].rows - cases[table].metric_rows).max()
             yield at_most(f"Algorithm 1 on {table}, rows left out of the metric", left_out, 0)
-    if "half_million" in cases:
-        fit, *_, queries = (row for _, row in cases["half_million"].iterrows())
+    for case in sorted({"half_million", "half_million_classifier"} & set(cases)):
+        fit, *_, queries = (row for _, row in cases[case].iterrows())
         yield (
-            "500,000 rows are fitted on a sample, and all indexed",
+            f"{case}: 500,000 rows are fitted on a sample, and all indexed",
             f"{fit.metric_rows:,.0f} sampled, {queries.rows:,.0f} indexed, "
-            f"{cases['half_million'].seconds.sum():.0f} s",
+            f"{cases[case].seconds.sum():.0f} s",
             _verdict(queries.rows >= 500_000),
         )
     if "stopping" in cases:
