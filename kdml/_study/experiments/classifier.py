@@ -81,7 +81,10 @@ def compute(cell: Cell) -> dict[str, float]:
     with warnings.catch_warnings():
         for category in (TableWarning, ConvergenceWarning):  # a level that a fold lacks; NCA
             warnings.simplefilter("ignore", category)
-        fitted = model(cell.method, cell.repeat).fit(X, y)
+        fitted = model(cell.method, cell.repeat)
+        if cell.method == "Boosting" and y.value_counts().min() < 2:
+            fitted.set_params(early_stopping=False)  # on long tables its split refuses a lone row
+        fitted.fit(X, y)
         if cell.method == "SVM":
             return {"error": 100 * (1 - fitted.score(X_test, y_test)), "log_loss": np.nan}
         P = fitted.predict_proba(X_test)
