@@ -28,7 +28,9 @@ TESTS = [
     *("scikit_learn", "lmnn", "density_features", "kdml", "classifier_inputs"),
     *("table", "explanations", "model_file", "shell_reading"),
 ]
-TEST_TOOLS = ["pytest", "hypothesis", "polars"]
+TEST_TOOLS = ["pytest", "hypothesis"]
+# scikit-learn 1.6 does not recognise a polars 2 table, with or without kdml.
+POLARS = {"oldest": "polars<2", "newest": "polars"}
 
 MAKE_TABLES = """
 import sys, kdml
@@ -110,7 +112,7 @@ def check_commit(folder: Path, version: str, age: str) -> None:
         folder,
         find_python(version),
         [*needs, "--resolution", AGES[age]],
-        [f"kdml @ git+{(folder / 'clone').as_uri()}", *TEST_TOOLS],
+        [f"kdml @ git+{(folder / 'clone').as_uri()}", *TEST_TOOLS, POLARS[age]],
     )
     print(f"Python {version}, {age}:", run(programs / "python", "-c", VERSIONS, cwd=folder), end="")
     use(programs, folder)
