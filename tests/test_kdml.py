@@ -103,6 +103,13 @@ def test_tiny_classes_fit(sizes):
     assert np.isfinite(KDML(random_state=0).fit_transform(X, y)).all()
 
 
+def test_xor_needs_the_raw_columns_and_the_error_says_so():
+    X, y = [[0, 0], [1, 1], [0, 1], [1, 0]], [0, 0, 1, 1]
+    with pytest.raises(ValueError, match="XOR, set raw_weight"):
+        KDML(raw_weight=0).fit(X, y)
+    assert KDML().fit_transform(X, y).shape == (4, 6)
+
+
 def test_with_many_features_the_metric_is_no_worse_than_none():
     X, y = make_classification(
         1000, 40, n_informative=12, n_classes=10, n_clusters_per_class=1, random_state=0

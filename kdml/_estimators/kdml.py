@@ -122,8 +122,14 @@ class KDML(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         table, codes = table[rows], codes[rows]
         path, losses = self._rounds(features, lmnn, table, codes, random)
         features.bandwidths = features.bandwidths_ = h = path[np.argmin(losses)]
+        Phi = features._features(table, h)
+        if not np.ptp(Phi, axis=0).any():
+            raise ValueError(
+                "No single column says anything about the class, so all rows get the same "
+                "features. If columns matter together, as in XOR, set raw_weight above 0."
+            )
         with warnings.catch_warnings(action="ignore", category=TableWarning):  # not the user's
-            self.learner_ = learner.fit(features._features(table, h), codes)
+            self.learner_ = learner.fit(Phi, codes)
         self.features_, self.bandwidths_, self.n_samples_metric_ = features, h, len(rows)
         self.history_ = {"bandwidths": path, "loss": losses}
         self._n_features_out = self._embed(table[:1]).shape[1]
