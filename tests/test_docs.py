@@ -9,6 +9,7 @@ import shlex
 from pathlib import Path
 
 import matplotlib
+import pandas as pd
 import pytest
 from matplotlib import pyplot as plt
 
@@ -97,3 +98,17 @@ def test_a_broken_example_is_caught(text, error, tmp_path):
     (tmp_path / "page.md").write_text(text)
     with pytest.raises(error):
         run_page(tmp_path / "page.md")
+
+
+def test_the_readme_quotes_the_stored_results():
+    text = (ROOT / "README.md").read_text(encoding="utf-8")
+    ours = pd.read_csv(ROOT / "results" / "table2.csv").query("protocol == '10-fold'")
+    printed = pd.read_csv(ROOT / "data" / "printed" / "kdml_table2.csv")
+    both = ours.merge(printed, on=["dataset", "method"])
+    means = both.groupby("method", sort=False)[["mean_x", "mean_y"]].mean()
+    for name, rows in [*both.groupby("dataset"), ("mean", means)]:
+        cells = (f"{a:.1f} ({b:.1f})" for a, b in zip(rows.mean_x, rows.mean_y, strict=True))
+        assert f"| {name} | {' | '.join(cells)} |" in text
+    summary = pd.read_csv(ROOT / "results" / "classifier_summary.csv", index_col=0)
+    errors = summary.loc[["error, KDML", "error, Forest", "error, Boosting"], ["all", "set aside"]]
+    assert all(f"{error:.1f}%" in text for error in errors.to_numpy().ravel())
