@@ -105,7 +105,9 @@ class Schema:
 
     def encode(self, X: Any, owner: str = "the model") -> np.ndarray:
         """Return `X` as an encoded table. `owner` names the estimator in messages."""
-        frame = self.select(X, owner)
+        return self._encode(self.select(X, owner))
+
+    def _encode(self, frame: pd.DataFrame) -> np.ndarray:
         table, done = _numbers(frame)
         low, high = np.fmin.reduce(table), np.fmax.reduce(table)
         for d, column in enumerate(self.columns):
@@ -142,7 +144,7 @@ def fit_table(
             f"X and y have inconsistent numbers of samples: {len(frame)} rows, {len(codes)} labels."
         )
     schema = Schema.infer(frame, categorical)
-    table = schema.encode(frame)
+    table = schema._encode(frame)
     set_schema(estimator, schema)
     return schema, table, classes, codes
 
@@ -229,7 +231,8 @@ def _from_array(X: Any) -> pd.DataFrame:
             "data: X.reshape(1, -1) is one row, and X.reshape(-1, 1) is one column."
         )
     if X.dtype.kind not in "US":
-        return pd.DataFrame(X, copy=False).infer_objects()
+        frame = pd.DataFrame(X, copy=False)
+        return frame.infer_objects() if X.dtype == object else frame
     # NumPy makes text of every cell if one is text, so here digits are no sign of a category.
     frame = pd.DataFrame(X.astype(str))
     for d in frame:

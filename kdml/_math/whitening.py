@@ -23,7 +23,7 @@ _NULL = 1e-12
 # Along a null direction, rows are apart if they differ by this share of a target's distance.
 _APART = 1e-3
 # A free direction that tells no classes apart gets this share of the best one's weight.
-_EVEN = 0.005
+_EVEN = 0.002
 _ROWS = 4096
 
 
@@ -48,6 +48,15 @@ def pull_matrix(problem: Problem, each: Map = map) -> np.ndarray:
         return V.T @ V
 
     return sum(each(scatter, pieces(0, len(i), _ROWS // 4)), problem.penalty)
+
+
+def class_axes(problem: Problem, X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the eigenvalues and eigenvectors of the covariance of the class means of X."""
+    members = csr_array((problem.count, (problem.y, np.arange(len(X)))))
+    sizes, sums = members.sum(axis=1)[:, None], members @ X
+    means = (sums - sizes * sums.sum(axis=0) / sizes.sum()) / np.sqrt(sizes.clip(1))
+    values, vectors = np.linalg.eigh(means.T @ means / sizes.sum())
+    return values.clip(0), vectors
 
 
 @dataclass
@@ -114,9 +123,6 @@ def whiten(problem: Problem, each: Map = map) -> Whitened:
     _, one, group = np.unique(levels, axis=0, return_index=True, return_inverse=True)
     whitened = replace(whitened, group=group).take(np.argsort(group, kind="stable"))
     # Any wide enough stretch is optimal. Favour the directions in which the classes' means differ.
-    members = csr_array((problem.count, (problem.y, np.arange(len(F)))))
-    sizes = members.sum(axis=1)[:, None].clip(1)
-    means = members @ (F - np.average(F, axis=0, weights=problem.count)) / np.sqrt(sizes)
-    values, vectors = np.linalg.eigh(means.T @ means / sizes.sum())
+    values, vectors = class_axes(problem, F)
     vectors *= np.sqrt(values / max(values[-1], _APART**2) + _EVEN)
     return Whitened(whitened, basis, back, free @ vectors, F[one] @ vectors)
