@@ -100,6 +100,13 @@ def test_similar_gives_the_librarys_cases(run, model):
     assert text.count("bird twin: ") == len(NEW) and "close: " in text
 
 
+def test_warnings_advise_no_python(run):
+    days = pd.date_range("2024-01-01", periods=len(PAST)).strftime("%d/%m/%Y")
+    PAST.assign(code=[f"{i:04}" for i in range(len(PAST))], day=days).to_csv("past.csv")
+    err = run("fit past.csv --target species --id bird --categorical day -o m.kdml").err
+    assert "'code' looks like an ID" in err and "2024-12-31" in err and "pandas" not in err
+
+
 def test_info(run):
     out = run("info birds.kdml").out
     assert f"Target: species\nID: bird\nTraining rows: {len(PAST)}," in out
@@ -215,6 +222,9 @@ def test_signed_classes_are_written_as_they_are(run):
         ("predict birds.kdml heart", 1, "no column 'island'"),
         ("predict birds.kdml new.csv -o birds.kdml", 1, "is an input"),
         ("predict birds.kdml new.csv -o out.xlsx", 1, "plain CSV"),
+        ("predict birds.kdml new.csv -o OUT.XLS", 1, "plain CSV"),
+        ("evaluate --target species --ignore sex past.csv", 2, "goes before"),
+        ("evaluate past.csv --target body mass", 2, "needs quotes"),
         ("predict birds.kdml new.csv --encoding hex", 2, "not a known encoding"),
         ("similar birds.kdml new.csv -k 0", 2, "1 or more"),
         ("info absent.kdml", 1, "No such file"),

@@ -5,7 +5,7 @@ import gzip
 import io
 import sys
 import zipfile
-from datetime import datetime, timedelta
+from datetime import datetime, time, timedelta
 
 import openpyxl
 import pandas as pd
@@ -20,6 +20,7 @@ from kdml._shell.reading import files, grid
 from kdml._shell.reading.tables import new_rows, training_table
 
 PARSER = make_parser()
+DAY = timedelta(1)
 HEADER = ["customer", "loan amount", "age", "town", "opened", "outcome"]
 ROWS = [
     [
@@ -135,6 +136,7 @@ FORMS = {
     "1 250,50": (text(cells(marks("\u202f", ",")), ";"), "decimal comma"),
     "1'250.50": (text(cells(marks("'", "."))), ""),
     "currency": (text(cells("${:,.2f}".format)), "the unit '$'"),
+    "round sums": (text(cells(whole="{},-".format), ";"), "decimal comma"),
     "exponent": (text(cells("{:.8E}".format)), ""),
     "8.0": (text(cells(whole="{:.1f}".format)), ""),
     "BOM": (text().encode("utf-8-sig"), ""),
@@ -157,6 +159,7 @@ FORMS = {
     "one capital": (edited(4, "town", "YORK"), "'YORK' as 'York' (--exact-text)"),
     "label case": (edited(2, "outcome", "Repaid "), "'Repaid' as 'repaid'"),
     **{gap: (text(cells(gap=gap)), f"'{gap}' as a gap") for gap in ("?", "N/A", "NULL", "#N/A")},
+    **{gap: (text(cells(gap=gap)), "as a gap") for gap in ("#NV", "#WERT!", "#¡DIV/0!", "#SPILL!")},
     "day first": (text(cells(day="%d/%m/%Y")), "the day first (--dates)"),
     "month first": (text(cells(day="%m/%d/%y")), "the month first (--dates)"),
     "dotted dates": (text(cells(day="%d.%m.%Y")), "the day first"),
@@ -211,6 +214,8 @@ FAULTS = {
     "header only": (text([HEADER]), "no rows below the header"),
     "damaged line": (text().encode().replace(b"C4", b"C\xff"), "Line 6 is not utf-8"),
     "binary": (bytes(range(256)) * 9, "not a table that kdml reads"),
+    "JSON": (TRUTH[["age", "town"]].to_json(orient="records"), "This is JSON"),
+    "web page": (TRUTH.to_html(), "This is HTML"),
     "xls": (b"\xd0\xcf\x11\xe0" + bytes(99), "old .xls"),
     "zip": (zipped("loans.csv"), "not an xlsx workbook"),
     "cut gzip": (FORMS["gzip"][0][:-30], "gzip file is damaged"),
@@ -240,6 +245,18 @@ def one_column(values, sep=";"):
         (["1,234", "1,234,567"], [], [1234, 1234567]),
         (["1,234", "0,125"], [], [1.234, 0.125]),
         (["(5)", "5-", "\u22125", "+5"], [], [-5, -5, -5, 5]),
+        (["1.250,-", "€ 12,--", "7,- €", "-3,-", "2,50-"], [], [1250, 12, 7, -3, -2.5]),
+        (["Fr. 1'250.\u2013", "Fr. 9.50"], [], [1250, 9.5]),
+        (["kr 12,-", "9,50 kr"], [], [12, 9.5]),
+        (["$ 1,250.00", "$ -", "$ (5.00)", "-"], [], [1250, 0, -5, None]),
+        (
+            ["6:00", "12:00 AM", "6:00 PM", "36:00:00"],
+            [],
+            [DAY / 4, 0 * DAY, 0.75 * DAY, 1.5 * DAY],
+        ),
+        (["2 days 06:00:00", "-1 day, 18:00:00", "?"], [], [2.25 * DAY, -DAY / 4, None]),
+        (["6:00", "7:00"], ["--categorical", "x"], ["6:00", "7:00"]),
+        (["#1", "#red"], [], ["#1", "#red"]),
         (["5%", "7.5 %"], [], [5, 7.5]),
         (["007", "010"], [], ["007", "010"]),
         (["007", "010"], ["--numeric", "x"], [7, 10]),
@@ -358,6 +375,27 @@ def test_a_row_without_a_label_is_reported(read, capsys):
     X, y, _ = read("Loans\n" + edited(5, "outcome", "?"))
     assert "warning: Left out row 6: no label ('outcome'" in capsys.readouterr().err
     assert len(X) == len(y) == 11 and "C3" not in X.index
+
+
+def test_a_repeated_id_is_reported(read, capsys):
+    read(text())
+    assert "warning" not in capsys.readouterr().err
+    read(edited(5, "customer", "C0"))
+    assert "'customer' repeats an earlier row's in row 5" in capsys.readouterr().err
+
+
+def test_a_footnote_among_new_rows_is_reported(read, clean, capsys):
+    read(workbook([HEADER, *ROWS, [], ["Source: the ledger"]]), model=clean)
+    assert "all empty in row 15" in capsys.readouterr().err
+
+
+def test_stored_times_are_durations(read):
+    rows = [["wait", "clock", "y"], [1.5 * DAY, time(6), "a"], [DAY / 4, time(18), "b"]]
+    table = pd.DataFrame(rows[1:], columns=rows[0])
+    for data in (workbook(rows), parquet(table), table.to_csv(index=False)):
+        model = read(data, "--target", "y")
+        for X in (model[0], read(data, model=model)):
+            assert (X / DAY).to_numpy().tolist() == [[1.5, 0.25], [0.25, 0.75]]
 
 
 def test_an_amount_or_a_constant_is_no_target(read):

@@ -22,6 +22,10 @@ _TABLE = (
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
+        if re.search(r"required: .*table", message):
+            message += " (it goes before any flag that takes a list)"
+        elif re.match(r"unrecognized arguments: [^-]", message):
+            message += " (each needs its flag, and a name with spaces needs quotes)"
         self.exit(2, f"kdml: error: {message}. See {self.prog} --help.\n")
 
 

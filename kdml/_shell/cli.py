@@ -9,6 +9,9 @@ from argparse import Namespace
 
 from .arguments import make_parser
 
+# The library's advice, and the same for someone who has no Python at hand.
+_ADVICE = "Convert them with pandas.to_datetime", "If their order matters, write them as 2024-12-31"
+
 
 def main(argv: list[str] | None = None) -> int:
     """Run ``kdml`` with these arguments, and return the exit status."""
@@ -46,7 +49,7 @@ def _run(flags: Namespace) -> None:
     said = set()
 
     def show_once(message: Warning | str, *_: object, **__: object) -> None:
-        text = " ".join(str(message).split())
+        text = " ".join(str(message).split()).replace(*_ADVICE)
         if text not in said:
             said.add(text)
             say(f"{text} (--id, --ignore)" if " ID" in text else text, "warning")
@@ -57,6 +60,8 @@ def _run(flags: Namespace) -> None:
         # These are about how kdml calls its libraries, which is nothing for its user to mend.
         warnings.simplefilter("ignore", DeprecationWarning)
         warnings.simplefilter("ignore", FutureWarning)
+        # Here numbers are categories only by a flag, or with a note that says why.
+        warnings.filterwarnings("ignore", "Column .* holds numbers as text")
         warnings.showwarning = show_once
         commands.check_output(flags)
         getattr(commands, flags.command)(flags)

@@ -23,6 +23,7 @@ from .reading.tables import ROW, new_rows, training_table
 _SOURCE = "command_line"
 _BATCH = 2000  # rows to a step of the progress bar
 _EXAMPLES = 3
+_NOT_CSV = (".xlsx", ".xls", ".ods", ".parquet", ".gz", ".json")
 
 
 def evaluate(flags: Namespace) -> None:
@@ -97,7 +98,7 @@ def check_output(flags: Namespace) -> None:
         raise ValueError(f"{name} is a folder. Give -o a file's name.")
     if not path.parent.is_dir():
         raise ValueError(f"Cannot write {name}: there is no folder {path.parent}.")
-    if flags.command in ("predict", "similar") and path.suffix in (".xlsx", ".parquet", ".gz"):
+    if flags.command in ("predict", "similar") and path.suffix.lower() in _NOT_CSV:
         raise ValueError(f"The output is plain CSV, so it should not end in {path.suffix}.")
     for other in (flags.table, getattr(flags, "model", "")):
         if path.is_file() and Path(other).is_file() and path.samefile(other):

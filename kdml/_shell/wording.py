@@ -115,4 +115,6 @@ def nearly_all(share: float) -> str:
 def value(cell: Any) -> str:
     """Return a cell as short text."""
     text = f"{cell:.10g}" if isinstance(cell, float) else as_text(cell)
+    if isinstance(cell, pd.Timedelta):
+        text = text.removesuffix(" 00:00:00") if cell.days else text.removeprefix("0 days ")
     return text if len(text) <= 40 else f"{text[:37]}..."

@@ -13,7 +13,10 @@ Cell = Any
 _INVISIBLE = re.compile(r"\x1b\[[\d;]*m|[\x00-\x08\x0e-\x1b\x7f\xad\u200b\u200e\u200f\ufeff]")
 _PUNCTUATION = str.maketrans("\u2018\u2019\u201c\u201d\u2013\u2014\u2212", "''\"\"---")
 
-CURRENCY = re.compile(r"(?:US|[ACR])?[$£¥\u20a0-\u20bf]|CHF|EUR|GBP|USD")
+CURRENCY = re.compile(r"(?:US|[ACR])?[$£¥\u20a0-\u20bf]|CHF|EUR|GBP|USD|DKK|NOK|SEK|kr\.?|Fr\.")
+# These dashes are no minus signs: "12,-" is a round sum, and "$ -" an accountant's zero.
+_ROUND_SUM = re.compile(rf"(?<=\d[.,])--?(?= ?(?:{CURRENCY.pattern})?$)")
+_NIL = re.compile(rf"({CURRENCY.pattern}) ?-|- ?({CURRENCY.pattern})")
 _AMOUNT = re.compile(
     rf"(?P<before>[-+(]? ?(?P<currency>{CURRENCY.pattern})? ?[-(]?)"
     r"(?P<digits>[.,]?\d(?:[\d.,' ]*\d)?(?:[eE][-+]?\d+)?)[.,]?"
@@ -39,6 +42,10 @@ _MONTH = {
 _DATE = re.compile(
     r"(\d{1,4}|[a-z]{3,9})[-/., ]+(\d{1,4}|[a-z]{3,9})(?:[-/., ]+(\d{1,4}))?"
     r"(?:[t, ]+(\d\d?:\d\d.*))?"
+)
+_DURATION = re.compile(
+    r"(?:(-?\d{1,5}) days?(?:,? \+?|$))?"
+    r"(?:(\d{1,5}):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?(?: ?([ap])m)?)?"
 )
 
 
@@ -79,7 +86,10 @@ def numbers(cell: Cell) -> tuple[dict[str, float], str]:
     """Return the cell's value under each decimal mark that can read it, and its unit."""
     if not isinstance(cell, str):
         return (dict.fromkeys(".,", float(cell)) if isinstance(cell, int | float) else {}), ""
-    match = _AMOUNT.fullmatch(_plain_forms(cell))
+    text = _plain_forms(cell)
+    if nil := _NIL.fullmatch(text):
+        return dict.fromkeys(".,", 0.0), nil[1] or nil[2]
+    match = _AMOUNT.fullmatch(_ROUND_SUM.sub("00", text))
     if not match or (match["currency"] and match["unit"]):
         return {}, ""
     sign = _SIGNS.get(re.sub(r"[^-+()]", "", match["before"] + match["after"]))
@@ -128,6 +138,17 @@ def dates(cell: Cell) -> dict[str, pd.Timestamp]:
         except (ValueError, OverflowError):
             continue
     return dict.fromkeys(orders, found[order]) if order in found else found
+
+
+def duration(cell: Cell) -> timedelta | None:
+    """Return a length of time such as "2 days, 8:30:00", or a time of day since midnight."""
+    match = cell and isinstance(cell, str) and _DURATION.fullmatch(cell.lower())
+    if not match:
+        return None
+    days, hours, minutes, seconds = (float(part or 0) for part in match.groups()[:4])
+    if match[5]:
+        hours = hours % 12 + 12 * (match[5] == "p")
+    return timedelta(days=days, hours=hours, minutes=minutes, seconds=seconds)
 
 
 def day_number(cell: Cell) -> float | None:

@@ -10,22 +10,26 @@ from typing import Any
 import pandas as pd
 
 from ..messages import listing, quote, rows, say
-from .cells import CURRENCY, Cell, as_text, dates, day_number, fold, numbers
+from .cells import CURRENCY, Cell, as_text, dates, day_number, duration, fold, numbers
 
 _GAP = re.compile(
-    r"\?|na|n/a|n\.a\.|nan|nat|null|<na>|\\n|#n/a|#(div/0|value|ref|num|null)!|#name\?"
+    r"\?|na|n/a|n\.a\.|nan|nat|null|<na>|\\n"
+    # A spreadsheet's errors, in its own language: #N/A, #NV, #DIV/0!, #WERT!, #NAME?
+    r"|#n/[abd]|#nv|#[¡¿]?(div/0|deel/0|null?|nulo|spill|calc|value|valore?|valeur|wert|waarde"
+    r"|ref|rif|bezug|verw|num|nombre|zahl|getal|name|naam|nome?)[!?]"
 )
 # Among numbers and dates these are gaps too. Among words they are categories.
 _DASH = re.compile(r"[-\u2013\u2014]+|\.|none")
 _INFINITY = re.compile(r"[-+]?(inf|infinity|∞)")
 _PLAIN = re.compile(r"-?(0|[1-9]\d{0,30})(\.\d+)?(e[-+]?\d\d?)?", re.ASCII)
+_DTYPES = {"number": "float64", "date": "datetime64[us]", "duration": "timedelta64[us]"}
 
 
 class Column:
     """A column's cells by row number, and the ways in which they can be read.
 
     A *style* is a decimal mark for numbers, and an order of day, month and year for dates.
-    `missing` lists the words for a gap, or is None for the usual ones.
+    Durations have one, "". `missing` lists the words for a gap, or is None for the usual ones.
     """
 
     def __init__(self, cells: pd.Series, missing: list[str] | None) -> None:
@@ -93,6 +97,10 @@ class Column:
     def _dates(self) -> dict[Cell, dict[str, Any]]:
         return {cell: found for cell in self._values if (found := dates(cell))}
 
+    @cached_property
+    def _durations(self) -> dict[Cell, dict[str, Any]]:
+        return {c: {"": found} for c in self._values if (found := duration(c)) is not None}
+
     @property
     def unit(self) -> str:
         """The unit or currency that is written with the numbers, or ""."""
@@ -100,10 +108,12 @@ class Column:
 
     def readings(self, kind: str) -> dict[Cell, dict[str, Any]]:
         """Return, for each cell that can be of this kind, its value under each style."""
+        if kind == "duration":
+            return self._durations
         return self._numbers[0] if kind == "number" else self._dates
 
     def guess_kind(self) -> str:
-        """Return "number", "date", "category" or "empty".
+        """Return "number", "date", "duration", "category" or "empty".
 
         A column that is nearly all numbers is one of numbers, so that reading it stops at the
         stray word.
@@ -113,13 +123,15 @@ class Column:
         if self._plain:
             return "number"
         total = sum(self.counts[cell] for cell in self._values)
-        for kind in ("number", "date"):
+        for kind in _DTYPES:
             read = self.readings(kind)
             if not read or (kind == "date" and all(map(day_number, read))):
                 continue
             if kind == "number" and (codes := self._codes()):
                 say(f"{quote(self.name)} has codes such as {quote(codes[0])}: read as categories"
                     " (--numeric).")  # fmt: skip
+                if len(read) >= max(20, 0.9 * total):
+                    say(f"{quote(self.name)} looks like an ID (--id, --ignore).", "warning")
                 break
             words = [cell for cell in self._values if cell not in read]
             strays = sum(self.counts[cell] for cell in words)
@@ -163,7 +175,7 @@ class Column:
         return rows(self.cells.index[self.cells.isin(cells)])
 
     def read(self, kind: str, style: str, remedy: str) -> pd.Series:
-        """Return the column as numbers or dates, or name the first cell that is not one."""
+        """Return the column as this kind, or name the first cell that is not of it."""
         if kind == "number" and style in self._plain:
             return self._mapped({cell: float(cell) for cell in self._values}, "float64")
         values = {c: found[style] for c, found in self.readings(kind).items() if style in found}
@@ -175,7 +187,7 @@ class Column:
                 problem = f"is not a {kind}{like}"
             others = f" (see also {self._where(strays[1:])})" if strays[1:] else ""
             raise ValueError(f"{self.locate(strays[0])} {problem}{others}. {remedy}")
-        return self._mapped(values, "float64" if kind == "number" else "datetime64[us]")
+        return self._mapped(values, _DTYPES[kind])
 
     def categories(self, exact: bool, known: Iterable[Any] = ()) -> pd.Series:
         """Return the column as categories, each in its `known` or else its commonest spelling."""

@@ -24,6 +24,7 @@ _SHORT_YEAR = re.compile(r"(\d\d?|[A-Za-z]+)[-/., ]+[^\W_]+[-/., ]+\d\d(?!\d|:)"
 _KINDS = {
     "number": "Numbers: {} (--categorical).",
     "date": "Dates: {} (--categorical).",
+    "duration": "Durations or times of day: {} (--categorical).",
     "category": "Categories: {} (--numeric).",
 }
 _STYLE = {
@@ -85,6 +86,12 @@ def training_table(flags: Namespace) -> tuple[pd.DataFrame, pd.Series, dict[str,
             say(words.format(listing(found, 20)))
     source |= styles | {"units": {c.name: c.unit for c in kinds if kinds[c] == "number"}}
     index = _row_labels(cells, label)
+    if len(again := cells.index[index.duplicated() & (index != "")]):
+        say(
+            f"{quote(label)} repeats an earlier row's in {rows(again)}. Rows count as separate "
+            "cases, so a measured error may be too low.",
+            "warning",
+        )
     X = pd.DataFrame({column.name: values[column] for column in kinds})
     return X.set_axis(index), y.set_axis(index), source
 
@@ -106,7 +113,7 @@ def new_rows(flags: Namespace, schema: Schema, source: dict[str, Any]) -> pd.Dat
     missing = source.get("missing") if flags.missing is None else flags.missing
     columns = [Column(cells[a].rename(b), missing) for a, b in zip(found, wanted, strict=True)]
     learned = dict(zip(columns, schema.columns, strict=True))
-    kinds = {c: old.kind if old.kind in _FLAG else "category" for c, old in learned.items()}
+    kinds = {c: old.kind if old.kind in _KINDS else "category" for c, old in learned.items()}
     remedy = "Mend it, or give --missing or --skip-rows."
     values, _ = _read_measures(kinds, flags, grid.sep, source, remedy)
     for column, kind in kinds.items():
@@ -119,6 +126,12 @@ def new_rows(flags: Namespace, schema: Schema, source: dict[str, Any]) -> pd.Dat
     X = pd.DataFrame({old.name: values[column] for column, old in learned.items()})
     if empty := [quote(name) for name in X if len(X) > 1 and X[name].isna().all()]:
         say(f"There are no values in {listing(empty)}.", "warning")
+    if len(blank := X.index[X.isna().all(axis=1)]):
+        say(
+            f"The model's columns are all empty in {rows(blank)}, so the answer there says "
+            "nothing (--skip-rows).",
+            "warning",
+        )
     return X.set_axis(_row_labels(cells, label))
 
 
@@ -195,12 +208,13 @@ def _read_labels(column: Column, exact: bool) -> pd.Series:
 def _read_measures(
     kinds: dict[Column, str], flags: Namespace, sep: str | None, source: dict[str, Any], remedy: str
 ) -> tuple[dict[Column, pd.Series], dict[str, str | None]]:
-    """Return the columns of numbers and dates, and the styles that the file is known to use.
+    """Return the columns that are not categories, and the styles that the file is known to use.
 
     A column's style comes from the flag, else from its own cells, else from the other columns,
     else from the file that the model learned from, else from custom.
     """
-    values, known = {}, {}
+    values = {c: c.read(kind, "", remedy) for c, kind in kinds.items() if kind == "duration"}
+    known = {}
     for kind, flag in _FLAG.items():
         given = getattr(flags, flag)
         styles = {c: [given] if given else c.styles(kind) for c in kinds if kinds[c] == kind}

@@ -26,12 +26,20 @@ _NOT_WESTERN = re.compile(
     r"[^\x00-\x7fÀ-ÿŒœŠšŽž\xa0\xad€£¥¢°µ²³§©®™±¼½¾–—‘’„“”…•·«»¿¡ºª´]"
     r"|[À-ÿ]{3}|[€£¥¢²³¼½¾§©®±ì][a-zß-ÿ]|[ÐðÞþÝý]"
 )
+# Some programs save a web page under the name .xls.
+_OTHER_FORMATS = re.compile(
+    r'\s*(?:(?P<JSON>\[?\s*\{\s*"[^"\n]*"\s*:)|(?P<HTML><(?:!doctype html|html|table)\b)'
+    r"|(?P<XML><\?xml)|(?P<PDF>%PDF-))",
+    re.IGNORECASE,
+)
 
 
 def read_text(data: bytes, flags: Namespace, wanted: list[str], earlier: str | None) -> Grid:
     """Return the grid. `earlier` is the encoding of the file that the model learned from."""
     encoding = flags.encoding or _find_encoding(data, earlier)
     text = _decode(data, encoding)
+    if other := _OTHER_FORMATS.match(text):
+        raise ValueError(f"This is {other.lastgroup}, not a table. Save the table as CSV or xlsx.")
     if not flags.encoding and encoding != "utf-8":
         word = re.search(r"\w{0,20}[^\x00-\x7f]\w{0,20}", text[:100_000])
         example = f", as in {quote(word[0])}" if word else ""
