@@ -1,6 +1,7 @@
 """Explanations against brute force, a planted signal and scikit-learn's permutation importance."""
 
 import io
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -225,3 +226,35 @@ def test_users_text_stays_text_in_plots_of_every_kind_of_column():
     figure.savefig(io.BytesIO(), format="png", dpi=30)
     with pytest.raises(ValueError, match="'empty' is empty"):
         model.plot_column("empty")
+
+
+@pytest.mark.parametrize("scale", [1.5e5, -9e5, 0.004, 7e9])
+def test_long_numbers_on_a_narrow_axis_do_not_collide(scale):
+    table = pd.DataFrame({"x": scale * np.linspace(0.07, 0.97, 30) ** 2})
+    ax = Figure((3.7, 2.8)).subplots()
+    KDMLClassifier(random_state=0).fit(table, np.arange(30) // 15).plot_column("x", ax=ax)
+    ax.figure.draw_without_rendering()
+    boxes = [label.get_window_extent() for label in ax.get_xticklabels()]
+    assert all(left.x1 + 4 < right.x0 for left, right in pairwise(boxes))
+
+
+def test_a_star_at_the_edge_is_named_inside_the_map(model):
+    heights = model.plot_map(NEW, ax=axes()).collections[-1].get_offsets()[:, 1]
+    ax = model.plot_map(NEW.iloc[[heights.argmin(), heights.argmax()]], ax=axes())
+    ax.figure.draw_without_rendering()
+    assert all(
+        ax.bbox.containsy(y) for name in ax.texts for y in name.get_window_extent().intervaly
+    )
+
+
+def test_short_durations_are_drawn_in_hours():
+    table = pd.DataFrame({"wait": pd.to_timedelta(np.arange(8, 18), unit="h")})
+    model = KDMLClassifier(random_state=0).fit(table, np.arange(10) // 5)
+    ax = model.plot_column("wait", ax=axes())
+    assert ax.get_xlabel() == "wait (hours)"
+    assert_allclose(ax.lines[0].get_xdata()[[0, -1]], [8, 17])
+
+
+def test_an_array_of_axes_is_refused(model):
+    with pytest.raises(TypeError, match="one Matplotlib Axes"):
+        model.plot_map(ax=Figure().subplots(1, 2))

@@ -1,5 +1,6 @@
 """The classifier's two plots: the map of its rows, and one column's class probabilities."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -25,7 +26,7 @@ def plot_map(
     model: Any, ax: Axes | None, new: tuple[pd.Index, np.ndarray, np.ndarray] | None = None
 ) -> Axes:
     """Draw the map. `new` holds the new rows' labels, embedding and nearest training rows."""
-    ax = ax or _new_axes(model, 4.6)
+    ax = _axes(model, ax, 4.6)
     centre = model._embedding.mean(axis=0)
     axes, shares = _principal_axes(model._embedding - centre)
     points = (model._embedding - centre) @ axes
@@ -50,6 +51,7 @@ def plot_map(
         handles, names = [*handles, marks, rings], [*names, "new row", "nearest cases"]
         for label, star, near in zip(labels, stars, cases, strict=True):
             if len(stars) <= _MAX_NAMED:
+                ax.set_ymargin(0.13)  # room for the name of a star at the edge
                 _name_star(ax, label, star, above=star[1] >= points[near, 1].mean())
     sample = f"{len(shown):,} of " if len(shown) < len(points) else ""
     ax.set_title(
@@ -68,10 +70,10 @@ def plot_column(model: Any, d: int, ax: Axes | None) -> Axes:
     if not len(known):
         raise ValueError(f"Column {column.name!r} is empty in training: there is nothing to draw.")
     if column.kind == "category":
-        ax = ax or _new_axes(model, 1.8 + 0.25 * min(len(column.levels), _MAX_LEVELS))
+        ax = _axes(model, ax, 1.8 + 0.25 * min(len(column.levels), _MAX_LEVELS))
         note = _bars(model, d, known, ax)
     else:
-        ax = ax or _new_axes(model, 3.6)
+        ax = _axes(model, ax, 3.6)
         note = _curves(model, d, known, ax)
     gaps = f"; gaps in {len(x) - len(known):,} of {len(x):,} rows" if len(known) < len(x) else ""
     ax.set_title(note + gaps, fontsize="medium")
@@ -118,8 +120,10 @@ def _curves(model: Any, d: int, known: np.ndarray, ax: Axes) -> str:
     else:
         grid = np.linspace(known.min(), known.max(), 300)
 
+    in_hours = column.kind == "duration" and np.abs(grid).max() <= 2
+
     def place(x: np.ndarray) -> np.ndarray:
-        return column.decode(x).to_numpy() if column.kind == "date" else x
+        return column.decode(x).to_numpy() if column.kind == "date" else x * (24 if in_hours else 1)
 
     P, handles = model._densities.estimate(d, grid, h), []
     for c, curve in enumerate(P.T):
@@ -139,10 +143,21 @@ def _curves(model: Any, d: int, known: np.ndarray, ax: Axes) -> str:
         ax.margins(x=0)  # 9999-12-31 stands for "never", and Matplotlib knows no later day
         ax.xaxis.set_major_locator(AutoDateLocator(minticks=3, maxticks=8))
         ax.xaxis.set_major_formatter(ConciseDateFormatter(ax.xaxis.get_major_locator()))
-    unit = " (days)" if column.kind == "duration" else ""
+    elif column.kind == "number" and (digits := _tick_length(grid)) > 4:
+        # Matplotlib leaves room for about four characters a tick.
+        ax.locator_params(
+            axis="x", nbins=int(np.clip(ax.xaxis.get_tick_space() * 4 / digits, 2, 9))
+        )
+    unit = " (hours)" if in_hours else " (days)" if column.kind == "duration" else ""
     ax.set_xlabel(_short(column.name) + unit, **_VERBATIM)
     _legend(ax, [*handles, band], [*model.classes_, "median ± bandwidth"])
     return f"bandwidth: {h:.1%} of the rows, by rank"
+
+
+def _tick_length(grid: np.ndarray) -> int:
+    """Return about how many characters a tick on this range of numbers needs."""
+    decimals = max(0, math.ceil(-math.log10(np.ptp(grid) / 5 or 1)))
+    return min(8, max(len(f"{end:.{decimals}f}") for end in grid[[0, -1]]))
 
 
 def _principal_axes(Z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -153,7 +168,11 @@ def _principal_axes(Z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return axes[:-1], spreads[:-3:-1].clip(0) / (spreads.sum() or 1)
 
 
-def _new_axes(model: Any, height: float) -> Axes:
+def _axes(model: Any, given: Axes | None, height: float) -> Axes:
+    if isinstance(given, Axes):
+        return given
+    if given is not None:
+        raise TypeError(f"ax should be one Matplotlib Axes; got {type(given).__name__}.")
     from matplotlib import pyplot as plt
 
     legend = min(len(model.classes_) + 2, _LEGEND_LINES)
