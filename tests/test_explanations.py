@@ -258,3 +258,10 @@ def test_short_durations_are_drawn_in_hours():
 def test_an_array_of_axes_is_refused(model):
     with pytest.raises(TypeError, match="one Matplotlib Axes"):
         model.plot_map(ax=Figure().subplots(1, 2))
+
+
+def test_errors_that_cancel_give_exactly_zero(model, monkeypatch):
+    rises = np.zeros((3, model.n_features_in_, 2))
+    rises[..., 1] = [[0.1], [0.2], [-0.3]]
+    monkeypatch.setattr("kdml._estimators.importance._rises", lambda *_: rises)
+    assert not model.column_importance(NEW[:3], ["yes"] * 3)["error_rise"].any()

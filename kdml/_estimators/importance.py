@@ -45,6 +45,7 @@ def column_importance(model: Any, X: Any, y: Any) -> pd.DataFrame:
     # The sample favours rare classes a little; weights restore each class's share.
     weights = np.bincount(codes)[codes[rows]] / np.bincount(codes[rows])[codes[rows]] / len(codes)
     brier, error = np.einsum("i,ids->sd", weights, rises)
+    error[np.abs(error) < 1e-15] = 0  # or rounding makes pandas print the column in exponents
     sd = np.sqrt(np.square(weights) @ np.square(rises[..., 0] - brier))
     result = pd.DataFrame(
         {"importance": brier, "sd": sd, "error_rise": error},
