@@ -12,7 +12,7 @@ import pytest
 from numpy.testing import assert_array_equal
 from scipy import sparse
 
-from kdml import datasets
+from kdml import DensityFeatures, datasets
 from kdml._estimators.columns import TableWarning
 from kdml._estimators.table import Schema, encode_labels
 
@@ -280,3 +280,27 @@ def test_labels_come_back_as_given(labels, wrap):
 def test_bad_labels(y, message):
     with pytest.raises(ValueError, match=message):
         encode_labels(y)
+
+
+def test_labels_left_in_the_table_or_in_another_order_get_a_warning():
+    X, y = datasets.load("heart")
+    with pytest.warns(TableWarning, match="'ill' is the class itself"):
+        DensityFeatures().fit(X.assign(ill=y == y[0]), y)
+    with pytest.warns(TableWarning, match="another order"):
+        DensityFeatures().fit(X, y.sort_values())
+    DensityFeatures().fit(X.loc[y.sort_values().index], y.sort_values())
+
+
+def test_a_name_in_place_of_a_table_or_of_labels_is_explained():
+    X, y = datasets.load("heart")
+    with pytest.raises(TypeError, match="not the text 'loans.csv'"):
+        DensityFeatures().fit("loans.csv", y)
+    with pytest.raises(TypeError, match=r"X.pop\('sex'\)"):
+        DensityFeatures().fit(X, "sex")
+
+
+def test_digits_that_were_called_categorical_get_no_warning():
+    X = pd.DataFrame({"postcode": [f"0{1000 + row % 25}" for row in range(100)]})
+    with pytest.warns(TableWarning, match="numbers as text"):
+        Schema.infer(X)
+    assert len(Schema.infer(X, ["postcode"]).levels[0]) == 25

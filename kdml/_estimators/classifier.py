@@ -129,7 +129,7 @@ class KDMLClassifier(ExplainMixin, ClassifierMixin, BaseEstimator):
 
             size = self.max_samples // FOLDS
             metric = learn_metric(table, codes, without, size, random, bar.update, self._parts)
-            self.components_, self._tail, self._shares, self.n_samples_metric_ = metric
+            self.components_, self._tail, self.n_samples_metric_ = metric
             self._assemble()
             bar.update()
 

@@ -58,7 +58,7 @@ class Column:
             levels = _one_of_each(column._factorize(values)[1])
             column.levels = sorted(levels, key=_reading_order)
             column.high = float(max(len(levels) - 1, 0))
-            column._warn_if_odd_text(values.count())
+            column._warn_if_odd_text(values.count(), asked=categorical)
             return column
         x = column._floats(values)
         x = x[~np.isnan(x)]
@@ -184,8 +184,8 @@ class Column:
             distinct = distinct.categories[distinct.codes]
         return rows, distinct
 
-    def _warn_if_odd_text(self, n_values: int) -> None:
-        text = [level for level in self.levels if isinstance(level, str)]
+    def _warn_if_odd_text(self, n_values: int, asked: bool) -> None:
+        text = [level for level in self.levels if isinstance(level, str) and not asked]
         if len(self.levels) < _ENOUGH:
             return
         words = [level for level in text[:1000] if np.isnan(_number(level))]

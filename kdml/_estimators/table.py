@@ -10,6 +10,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from difflib import get_close_matches
+from os import PathLike
 from typing import Any
 
 import narwhals as nw
@@ -145,8 +146,26 @@ def fit_table(
         )
     schema = Schema.infer(frame, categorical)
     table = schema._encode(frame)
+    _warn_of_mix_ups(frame, y, codes, schema, table)
     set_schema(estimator, schema)
     return schema, table, classes, codes
+
+
+def _warn_of_mix_ups(
+    frame: pd.DataFrame, y: Any, codes: np.ndarray, schema: Schema, table: np.ndarray
+) -> None:
+    """Warn of labels in another order than the rows, and of labels left among the columns."""
+    index = y.index if isinstance(y, pd.Series | pd.DataFrame) else frame.index
+    if schema.named and not index.equals(frame.index) and index.isin(frame.index).all():
+        message = "X and y have the same index in another order, and are paired by position."
+        warnings.warn(f"{message} To pair them by label, pass y.loc[X.index].", TableWarning, 2)
+    if not schema.named or len(codes) < 10 * (codes.max() + 1):
+        return  # in so few rows, a column can match the labels by chance
+    one_row = np.unique(codes, return_index=True)[1]
+    for d in np.flatnonzero((table == table[one_row[codes]]).all(axis=0)):
+        if len(np.unique(table[one_row, d])) == len(one_row):
+            message = f"Column {schema.names[d]!r} is the class itself, or a recoding of it."
+            warnings.warn(f"{message} Drop it unless new rows will have it too.", TableWarning, 2)
 
 
 def set_schema(estimator: BaseEstimator, schema: Schema) -> None:
@@ -169,6 +188,8 @@ def encode_labels(y: Any) -> tuple[np.ndarray, np.ndarray]:
     """Return the sorted classes, in the caller's own labels, and each row's code 0..C-1."""
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
+    if isinstance(y, str):
+        raise TypeError(f"y should be the labels, not a name: pass X.pop({y!r}).")
     # As objects, or NumPy would turn a NaN among words into the word "nan".
     y = np.asarray(y, dtype=object if isinstance(y, list | tuple) else None)
     if y.ndim != 1:
@@ -202,6 +223,11 @@ def as_frame(X: Any) -> pd.DataFrame:
     """Return any supported table as a pandas DataFrame, whose index holds the row labels."""
     if sparse.issparse(X):
         raise TypeError("Sparse input is not supported. Pass X.toarray().")
+    if isinstance(X, str | PathLike):
+        raise TypeError(
+            f"X should be a table, not the text {str(X)!r}. Read a file with pandas first; "
+            "for a row of a table, pass table.loc[[label]]."
+        )
     if isinstance(X, Mapping):
         X = pd.DataFrame([X] if all(map(types.is_scalar, X.values())) else X)
     elif isinstance(X, list | tuple) and X and isinstance(X[0], Mapping):

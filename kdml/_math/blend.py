@@ -32,7 +32,6 @@ class Metric(NamedTuple):
 
     components: np.ndarray  # (r, F)
     tail: float
-    shares: np.ndarray  # (3,) of the rows' variance, by candidate
     n_samples: int  # rows that the candidates were learned from
 
 
@@ -108,7 +107,7 @@ def learn_metric(
     width = min(_MAX_WIDTH, max(32, _INDEX_CELLS // len(y)))
     sample = makers[0](table[folds[0][1]]) if len(w) > width else None
     used = np.unique(np.concatenate([train for _, train in folds]))
-    return Metric(_factor(w, L, sample, width), tail, mix / mix.sum(), len(used))
+    return Metric(_factor(w, L, sample, width), tail, len(used))
 
 
 def _distinct(table: np.ndarray, y: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -174,10 +174,6 @@ class Densities:
                 out[rows] = top / total
         return out
 
-    def posteriors(self, X: np.ndarray, h: np.ndarray) -> np.ndarray:
-        """Return P_d(c, x_d) of equation 6, with shape (m, D, C)."""
-        return self.features(X, h, "P").reshape(len(X), len(self.columns), len(self.prior))
-
     def features(self, X: np.ndarray, h: np.ndarray, kind: str) -> np.ndarray:
         """Return phi(x) of equations 7 and 10, with shape (m, D * C), column by column."""
         out = np.empty((len(self.columns), len(self.prior), len(X)))

@@ -40,7 +40,8 @@ def scatter_classes(
     points, labels = np.asarray(X), np.asarray(y)
     for number, label in enumerate(np.unique(labels)):
         ax.scatter(
-            *points[labels == label, :2].T,
+            points[labels == label, 0],
+            points[labels == label, 1],
             s=size,
             color=COLOURS[number % len(COLOURS)],
             marker=MARKERS[number % len(MARKERS)],
@@ -59,4 +60,5 @@ def draw_ellipse(ax: Axes, centre: ArrayLike, M: ArrayLike, d2: float = 1.0, **s
     angle = np.linspace(0, 2 * np.pi, 400)
     radii = np.sqrt(d2 / values.clip(1e-6 * values[-1] + 1e-12))
     curve = np.asarray(centre) + (radii * np.c_[np.cos(angle), np.sin(angle)]) @ vectors.T
-    ax.plot(*curve.T, **{"color": "grey", "linewidth": 1} | style)
+    grey: dict[str, Any] = {"color": "grey", "linewidth": 1}
+    ax.plot(*curve.T, **grey | style)

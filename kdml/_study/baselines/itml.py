@@ -121,7 +121,7 @@ class ITML(TransformerMixin, BaseEstimator):
         self.pairs_ = pairs[apart]
         self.signs_ = np.where(labels[self.pairs_[:, 0]] == labels[self.pairs_[:, 1]], 1.0, -1.0)
         near, far = np.percentile(lengths[apart], [5, 95])
-        self.bounds_ = np.where(self.signs_ > 0, near, far)
+        self.bounds_ = np.where(self.signs_ > 0, float(near), float(far))
         M, _, _ = project(V[apart], self.signs_, self.bounds_, self.gamma, self.tol, self.max_iter)
         values, vectors = np.linalg.eigh(M)
         self.components_ = (vectors * np.sqrt(values.clip(0))).T[::-1]

@@ -89,7 +89,7 @@ def _blocks(
 
 
 def _whitening(X: np.ndarray, eta: csr_array) -> np.ndarray:
-    """Return W such that X @ W has no null direction, and targets are at a squared distance near 2."""
+    """Return W such that X @ W has no null direction, and squared target distances near 2."""
     spread = np.where(X.std(axis=0) > 0, X.std(axis=0), 1)
     _, s, Vt = np.linalg.svd((X - X.mean(axis=0)) / spread, full_matrices=False)
     kept = s > 1e-8 * s[0]
