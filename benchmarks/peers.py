@@ -19,7 +19,7 @@ from kdml._study.images import Split, mnist
 
 PEERS = ("metric-learn", "PyLMNN", "mlpack")
 # Seconds that a peer may take. Ours has OWN_CAP, so that a slow fit is measured and not hidden.
-CAPS = {"iris": 4, "wine": 4, "breast_cancer": 4, "digits": 6, "letter": 18, "mnist_10k": 30}
+CAPS = {"iris": 4, "wine": 4, "breast_cancer": 4, "digits": 6, "letter": 18, "mnist_10k": 50}
 OWN_CAP = 120
 JITTER = 1e-4
 TRACE_POINTS = 5
