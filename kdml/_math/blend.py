@@ -12,7 +12,7 @@ import numpy as np
 from scipy.linalg import cholesky
 
 from .relevance import apply, candidates, principal_axes, squared_distances
-from .sampling import stratified_sample
+from .sampling import class_places, stratified_sample
 from .soft_vote import Trial, binned_trial, fit_vote
 from .threads import pieces
 
@@ -43,10 +43,7 @@ def deal(
     On a long table the folds train on different rows, and rare classes get more than their share.
     """
     shuffled, counts = random.permutation(len(y)), np.bincount(y)
-    order = shuffled[np.argsort(y[shuffled], kind="stable")]
-    place = np.empty(len(y))  # each row's place, from 0 to 1, in a random order of its class
-    place[order] = np.arange(len(y)) - (counts.cumsum() - counts)[y[order]] + 0.5
-    place /= counts[y]
+    place = (class_places(y, shuffled) + 0.5) / counts[y]  # from 0 to 1
     fold = np.empty(len(y), int)
     turn = np.lexsort((shuffled.argsort(), place))
     fold[turn] = np.arange(len(y)) * FOLDS // len(y)

@@ -21,12 +21,6 @@ _TINY = 1e-300
 _BLOCK = 2**15  # rows at a time: their temporaries stay in the cache
 
 
-def silverman(x: np.ndarray) -> float:
-    """Return Silverman's bandwidth (equation 26), or 1 where the values do not vary."""
-    x = x[~np.isnan(x)]
-    return float(1.06 * x.std(ddof=1) * len(x) ** -0.2) if len(x) and np.ptp(x) else 1.0
-
-
 def feature_map(P: np.ndarray, kind: str) -> np.ndarray:
     """Map probabilities to features: P itself, its root S or its logarithm E (7, 8, 9)."""
     return P if kind == "P" else np.sqrt(P) if kind == "S" else np.log(np.maximum(P, _TINY))

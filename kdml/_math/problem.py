@@ -40,14 +40,10 @@ def make_problem(
     k: int = 3,
     mu: float = 0.5,
     penalty: float = 0.0,
-    target_space: np.ndarray | None = None,
     max_rows: float = np.inf,
 ) -> Problem:
-    """Merge equal rows and give each its k nearest of its class as targets.
-
-    Targets are chosen in ``target_space`` (n, any width) if it is given, and in ``X`` otherwise.
-    """
-    table = np.asarray(X if target_space is None else np.c_[X, target_space], dtype=float)
+    """Merge equal rows and give each its k nearest of its class as targets."""
+    table = np.asarray(X, dtype=float)
     # Sorting along one generic direction brings equal rows together, in an order that depends
     # neither on the order of the table nor on its units nor on the names of its labels.
     low, high = table.min(axis=0), table.max(axis=0)
@@ -65,7 +61,7 @@ def make_problem(
         )
 
     X = np.ascontiguousarray(X[first], dtype=float)
-    targets = target_weights(X if target_space is None else target_space[first], y[first], k, count)
+    targets = target_weights(X, y[first], k, count)
     targets.data *= np.repeat(count, np.diff(targets.indptr))
     ridge = penalty * np.eye(X.shape[1])
     return Problem(X, y[first], count, first, targets, mu, ridge, np.zeros(len(X), dtype=int))

@@ -5,6 +5,14 @@ import numpy as np
 _FEW = 4  # a row and its three targets
 
 
+def class_places(y: np.ndarray, shuffled: np.ndarray) -> np.ndarray:
+    """Return each row's place (0, 1, ...) within its class, with the rows in ``shuffled`` order."""
+    order, counts = shuffled[np.argsort(y[shuffled], kind="stable")], np.bincount(y)
+    place = np.empty(len(y))
+    place[order] = np.arange(len(y)) - (counts.cumsum() - counts)[y[order]]
+    return place
+
+
 def stratified_sample(y: np.ndarray, size: int, random: np.random.RandomState) -> np.ndarray:
     """Return ``size`` sorted row positions, or all: a few of each class, the rest in proportion.
 
@@ -12,10 +20,7 @@ def stratified_sample(y: np.ndarray, size: int, random: np.random.RandomState) -
     """
     if size >= len(y):
         return np.arange(len(y))
-    shuffled = random.permutation(len(y))
-    order = shuffled[np.argsort(y[shuffled], kind="stable")]
-    counts = np.bincount(y)
-    place = np.empty(len(y))  # each row's place in a random order of its class
-    place[order] = np.arange(len(y)) - (counts.cumsum() - counts)[y[order]]
+    shuffled, counts = random.permutation(len(y)), np.bincount(y)
+    place = class_places(y, shuffled)
     turn = np.where(place < _FEW, place - _FEW, (place + 0.5) / counts[y])
     return np.sort(shuffled[np.argsort(turn[shuffled], kind="stable")[:size]])
