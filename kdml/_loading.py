@@ -30,7 +30,7 @@ def load(path: str | os.PathLike[str]) -> Any:
 
 def _restore(header: Header, arrays: Arrays) -> Any:
     if "model" in header:
-        from kdml.paper import loading as papers  # only now, as the solvers are slow to import
+        from kdml._learners import loading as papers  # only now, as the solvers are slow to import
 
         estimator = papers.restore(header, arrays)
     else:

@@ -24,10 +24,10 @@ _HOMES = {
     "kdml._estimators.model_file": {"load": "kdml:load"},
     "kdml._estimators.table": {"Schema": "kdml._table.schema:Schema"},
     "kdml._math.density": {
-        "Column": "kdml._core.density:ColumnCounts",
-        "Densities": "kdml._core.density:Densities",
+        "Column": "kdml.paper.densities:ColumnCounts",
+        "Densities": "kdml.paper.densities:Densities",
     },
-    "kdml._math.problem": {"Problem": "kdml.paper.solver.problem:Problem"},
+    "kdml._math.problem": {"Problem": "kdml.paper.problem:Problem"},
 }
 
 

@@ -107,17 +107,17 @@ def test_no_module_reads_private_names_of_another_object():
 @pytest.mark.parametrize(
     "code",
     [
-        "from kdml.paper.lmnn import LMNN",
+        "from kdml._learners.lmnn import LMNN",
         "def f():\n    from kdml import LMNN",
         "import kdml\nkdml.LMNN()",
     ],
 )
 def test_an_import_the_wrong_way_is_noticed(code):
-    assert wrong_way("kdml._cases.space", ast.parse(code)) == ["kdml.paper.lmnn"]
+    assert wrong_way("kdml._cases.model.space", ast.parse(code)) == ["kdml._learners.lmnn"]
 
 
 def test_a_private_read_is_noticed():
-    code = "from kdml._core.ties import _FAR\nself._mine, model._codes, self.model._tail"
+    code = "from kdml.paper.ties import _FAR\nself._mine, model._codes, self.model._tail"
     assert len(private_reads(ast.parse(code))) == 3
 
 

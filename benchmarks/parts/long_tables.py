@@ -10,8 +10,8 @@ from numpy.typing import ArrayLike
 import kdml
 import kdml.datasets
 from benchmarks.timing import Rows, blobs, timed
-from kdml._core.density import Densities
-from kdml._core.ties import knn_predict
+from kdml.paper.densities import Densities
+from kdml.paper.ties import knn_predict
 
 TITLE = "KDML on long tables"
 METHOD = """\

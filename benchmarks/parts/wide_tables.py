@@ -7,7 +7,7 @@ from sklearn.datasets import make_classification
 
 import kdml
 from benchmarks.timing import Rows, timed
-from kdml._core.ties import knn_predict
+from kdml.paper.ties import knn_predict
 
 TITLE = "KDML on wide tables"
 METHOD = """\

@@ -9,21 +9,22 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from kdml._cases import importance, model_file
-from kdml._cases.audit import audit
-from kdml._cases.casebook import Casebook
-from kdml._cases.cells import NewRows
-from kdml._cases.conformal import Calibration
-from kdml._cases.editing import with_cases, without_cases
-from kdml._cases.explain import explain
-from kdml._cases.fitted import Fitted
-from kdml._cases.search import Selection, find_cases
-from kdml._cases.shift import warn_of_shifted_columns
-from kdml._cases.similar import similar
-from kdml._cases.space import Space
-from kdml._cases.unusual import unusual
-from kdml._cases.vote import Vote
-from kdml._cases.why import why
+from kdml._cases.explain import importance
+from kdml._cases.explain.explain import explain
+from kdml._cases.explain.search import Selection, find_cases
+from kdml._cases.explain.similar import similar
+from kdml._cases.explain.why import why
+from kdml._cases.model import model_file
+from kdml._cases.model.casebook import Casebook
+from kdml._cases.model.cells import NewRows
+from kdml._cases.model.conformal import Calibration
+from kdml._cases.model.editing import with_cases, without_cases
+from kdml._cases.model.fitted import Fitted
+from kdml._cases.model.space import Space
+from kdml._cases.model.vote import Vote
+from kdml._cases.trust.audit import audit
+from kdml._cases.trust.shift import warn_of_shifted_columns
+from kdml._cases.trust.unusual import unusual
 from kdml._table import Schema, query_table, set_schema
 
 if TYPE_CHECKING:
@@ -230,7 +231,7 @@ class CaseModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
 
         Returns the Matplotlib axes: `ax`, or those of a new figure.
         """
-        from kdml._cases import map_plot  # Matplotlib is slow to import
+        from kdml._cases.plots import map_plot  # Matplotlib is slow to import
 
         fitted = fitted_parts(self)
         if new is None:
@@ -246,7 +247,7 @@ class CaseModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         That is P(class | value) with its bandwidth, or the mean amount at each value.
         Returns the Matplotlib axes: `ax`, or those of a new figure.
         """
-        from kdml._cases import column_plot
+        from kdml._cases.plots import column_plot
 
         fitted = fitted_parts(self).without_wild_cases()
         d = self.schema_.position(column)

@@ -7,14 +7,14 @@ import numpy as np
 from sklearn.base import ClassifierMixin
 
 from kdml._cases.base import CaseModel, install
-from kdml._cases.casebook import Casebook
-from kdml._cases.conformal import calibrate
-from kdml._cases.fitted import Fitted
-from kdml._cases.fold_model import Recipe
-from kdml._cases.learning import Settings, check_size, learn
+from kdml._cases.learning.fold_model import Recipe
+from kdml._cases.learning.learning import Settings, check_size, learn
+from kdml._cases.learning.targets import Classes
+from kdml._cases.model.casebook import Casebook
+from kdml._cases.model.conformal import calibrate
+from kdml._cases.model.fitted import Fitted
+from kdml._cases.model.vote import Vote, winners
 from kdml._cases.old_pickles import take_fitted
-from kdml._cases.targets import Classes
-from kdml._cases.vote import Vote, winners
 from kdml._core.parameters import check_number
 from kdml._table import accuracy, as_frame, check_training, list_values
 

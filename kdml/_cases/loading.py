@@ -1,8 +1,8 @@
 """From the contents of a model file to the case model that wrote it."""
 
-from kdml._cases import model_file
 from kdml._cases.base import CaseModel, install
 from kdml._cases.classifier import KDMLClassifier
+from kdml._cases.model import model_file
 from kdml._cases.regressor import KDMLRegressor
 from kdml._core.archive import Arrays, Header, unpack_parameters
 from kdml._table.labels import unpack_value

@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from kdml._cases.casebook import Casebook
-from kdml._cases.fitted import Fitted
+from kdml._cases.model.casebook import Casebook
+from kdml._cases.model.fitted import Fitted
+from kdml._cases.model.space import Space
+from kdml._cases.model.vote import Vote
 from kdml._cases.released_features import ReleasedFeatures
-from kdml._cases.space import Space
-from kdml._cases.vote import Vote
 
 
 def take_fitted(state: dict[str, Any]) -> Fitted | None:

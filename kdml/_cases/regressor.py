@@ -6,14 +6,14 @@ import numpy as np
 from sklearn.base import RegressorMixin
 
 from kdml._cases.base import CaseModel, install
-from kdml._cases.casebook import Casebook
-from kdml._cases.conformal import Calibration, calibrate
-from kdml._cases.fitted import Fitted
-from kdml._cases.fold_model import Recipe
-from kdml._cases.learning import Learned, Settings, check_size, learn
-from kdml._cases.targets import amount_forms
-from kdml._cases.vote import Vote
-from kdml._cases.wild import check_tame, tame_range
+from kdml._cases.learning.fold_model import Recipe
+from kdml._cases.learning.learning import Learned, Settings, check_size, learn
+from kdml._cases.learning.targets import amount_forms
+from kdml._cases.model.casebook import Casebook
+from kdml._cases.model.conformal import Calibration, calibrate
+from kdml._cases.model.fitted import Fitted
+from kdml._cases.model.vote import Vote
+from kdml._cases.model.wild import check_tame, tame_range
 from kdml._table import as_frame, check_amounts
 
 

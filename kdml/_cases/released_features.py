@@ -10,7 +10,7 @@ from enum import IntEnum
 
 import numpy as np
 
-from kdml._core.density import ColumnCounts, Densities
+from kdml.paper.densities import ColumnCounts, Densities
 
 _WAVE_SCALE = 1.2
 _INDICATOR_SCALE = 1.4

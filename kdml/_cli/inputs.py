@@ -10,7 +10,7 @@ from pandas.api.types import is_integer_dtype
 
 import kdml
 from kdml._cases.base import CaseModel
-from kdml._cases.shift import warn_of_shifted_columns
+from kdml._cases.trust.shift import warn_of_shifted_columns
 from kdml._cli.messages import say, working
 from kdml._io import ROW, ReadOptions, TrainingFile, read_new, read_training
 from kdml._io.names import require_columns

@@ -6,7 +6,7 @@ import pandas as pd
 from sklearn.base import is_classifier
 
 from kdml._cases.base import CaseModel
-from kdml._cases.cells import amount_in_words
+from kdml._cases.model.cells import amount_in_words
 from kdml._cli.pages import render
 from kdml._cli.wording import answers, reasons
 from kdml._cli.wording.cases import Search

@@ -7,9 +7,9 @@ import pandas as pd
 from sklearn.base import is_classifier
 
 from kdml._cases.base import CaseModel
-from kdml._cases.cells import amount_in_words
-from kdml._cases.charts import plot_calibration, plot_error_by_share
-from kdml._cases.evaluation import Assessment
+from kdml._cases.evaluate.charts import plot_calibration, plot_error_by_share
+from kdml._cases.evaluate.evaluation import Assessment
+from kdml._cases.model.cells import amount_in_words
 from kdml._cli.pages import picture, render
 from kdml._cli.review import review_rows
 from kdml._cli.wording import scores as score_words

@@ -30,39 +30,6 @@ solvers' change of coordinates and their certificate. `TrainingLoss` and `HeldOu
 readings of Algorithm 1. A column with more than `MAX_NODES` distinct values is binned.
 """
 
-from kdml._core.density import MAX_NODES, Densities
-from kdml._core.distances import distance_blocks
-from kdml._core.ties import knn_predict, majority_vote, neighbor_shares
-from kdml.paper.bandwidth import bandwidth_gradient, learn_bandwidths
-from kdml.paper.bregman import bregman_projections
-from kdml.paper.criteria import HeldOutLoss, TrainingLoss
-from kdml.paper.solver.certificate import lower_bound
-from kdml.paper.solver.loss import Loss, count_active, objective, row_gradient
-from kdml.paper.solver.problem import make_problem
-from kdml.paper.solver.solving import psd_root
-from kdml.paper.solver.targets import target_weights
-from kdml.paper.solver.whitening import pull_matrix, whiten
+import lazy_loader
 
-__all__ = [
-    "MAX_NODES",
-    "Densities",
-    "HeldOutLoss",
-    "Loss",
-    "TrainingLoss",
-    "bandwidth_gradient",
-    "bregman_projections",
-    "count_active",
-    "distance_blocks",
-    "knn_predict",
-    "learn_bandwidths",
-    "lower_bound",
-    "majority_vote",
-    "make_problem",
-    "neighbor_shares",
-    "objective",
-    "psd_root",
-    "pull_matrix",
-    "row_gradient",
-    "target_weights",
-    "whiten",
-]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -10,8 +10,8 @@ from typing import ClassVar, Protocol
 
 import numpy as np
 
-from kdml.paper.solver.loss import row_gradient
-from kdml.paper.solver.problem import Problem
+from kdml.paper.loss import row_gradient
+from kdml.paper.problem import Problem
 
 RANGE = 100.0  # h stays within this factor of where it started
 _ARMIJO = 0.1  # a step must deliver this share of the fall that the slope promises

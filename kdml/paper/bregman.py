@@ -14,7 +14,7 @@ import numpy as np
 
 from kdml._core.compiling import compiled
 from kdml._core.threads import one_blas_thread
-from kdml.paper.solver.compiled import pair_distances
+from kdml._solver.kernels import pair_distances
 
 
 class Projections(NamedTuple):

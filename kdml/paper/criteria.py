@@ -11,11 +11,11 @@ import numpy as np
 from scipy.linalg import eigh
 from scipy.optimize import minimize_scalar
 
+from kdml._learners.features import FeatureMap
+from kdml._learners.lmnn import LMNN, learn_metric
 from kdml.paper.bandwidth import bandwidth_gradient
-from kdml.paper.features import FeatureMap
-from kdml.paper.lmnn import LMNN, learn_metric
-from kdml.paper.solver.loss import objective
-from kdml.paper.solver.problem import Problem, make_problem
+from kdml.paper.loss import objective
+from kdml.paper.problem import Problem, make_problem
 
 _ROUNDING = 1e-9  # two sums of the same hinges differ by less than this share
 _LOG_MULTIPLES = (-4, 2)  # the range searched for the logarithm of L's best multiple

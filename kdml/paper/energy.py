@@ -11,10 +11,10 @@ from itertools import pairwise
 import numpy as np
 
 from kdml._core.compiling import compiled
-from kdml._core.distances import distance_blocks
-from kdml._core.ties import MAX_TIED, TIE, majority_vote, neighbor_shares
-from kdml.paper.solver.compiled import pair_distances
-from kdml.paper.solver.problem import Problem
+from kdml._solver.kernels import pair_distances
+from kdml.paper.metric import distance_blocks
+from kdml.paper.problem import Problem
+from kdml.paper.ties import MAX_TIED, TIE, majority_vote, neighbor_shares
 
 
 @compiled(fastmath=True)

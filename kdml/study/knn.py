@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from kdml._core.ties import knn_predict
+from kdml.paper.ties import knn_predict
 
 
 class KNN(ClassifierMixin, BaseEstimator):

@@ -6,11 +6,11 @@ Every setting is spelled out, so that a better default never moves a reproduced 
 from sklearn.pipeline import Pipeline, make_pipeline
 
 from kdml._core.parameters import check_choice
-from kdml.paper.features import DensityFeatures
-from kdml.paper.itml import ITML
-from kdml.paper.kdml import KDML
-from kdml.paper.lmnn import LMNN
-from kdml.paper.mm_lmnn import MultiMetricLMNN
+from kdml._learners.features import DensityFeatures
+from kdml._learners.itml import ITML
+from kdml._learners.kdml import KDML
+from kdml._learners.lmnn import LMNN
+from kdml._learners.multi_metric import MultiMetricLMNN
 from kdml.study.knn import KNN
 from kdml.study.one_hot import one_hot
 

@@ -17,8 +17,8 @@ from experiments.drawing import COLOURS, MARKERS
 from experiments.grid import Grid
 from experiments.outside_tables import TABLES, load_split
 from kdml import KDMLClassifier, KDMLRegressor, TableWarning
-from kdml._cases.basis import Kind
-from kdml._cases.fold_model import Recipe
+from kdml._cases.learning.basis import Kind
+from kdml._cases.learning.fold_model import Recipe
 from kdml.study.one_hot import one_hot
 from kdml.study.splits import Cell
 

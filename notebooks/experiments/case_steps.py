@@ -7,13 +7,13 @@ the shape (n_dimensions, n_features), as everywhere in the book.
 import numpy as np
 import pandas as pd
 
-from kdml._cases import linear, relevance
-from kdml._cases.basis import Kind, column_bases
-from kdml._cases.curves import Curves, Knots
-from kdml._cases.descent import Descent, Model, batch_gradient
-from kdml._cases.features import Features, fold_features
-from kdml._cases.targets import Amounts, Classes, Target
-from kdml._cases.vote_fit import USUAL_TAIL, Trial, fit_vote
+from kdml._cases.learning import linear, relevance
+from kdml._cases.learning.basis import Kind, column_bases
+from kdml._cases.learning.descent import Descent, Model, batch_gradient
+from kdml._cases.learning.features import Features, fold_features
+from kdml._cases.learning.targets import Amounts, Classes, Target
+from kdml._cases.learning.vote_fit import USUAL_TAIL, Trial, fit_vote
+from kdml._cases.model.curves import Curves, Knots
 
 _ALL_CELLS = 2**25  # more than a chapter's table has, so that no row is left out
 

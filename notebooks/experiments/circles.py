@@ -12,7 +12,7 @@ from sklearn.pipeline import Pipeline, make_pipeline
 
 from experiments.grid import Grid
 from kdml import KDML
-from kdml._core.ties import majority_vote
+from kdml.paper.ties import majority_vote
 from kdml.study import protocol as paper
 from kdml.study.knn import KNN
 from kdml.study.splits import Cell, cells

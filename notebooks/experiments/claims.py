@@ -10,9 +10,9 @@ from sklearn.pipeline import make_pipeline
 
 from experiments.grid import Grid
 from kdml._table import silence_table_warnings
-from kdml.paper.solver.loss import count_active
-from kdml.paper.solver.problem import make_problem
-from kdml.paper.solver.targets import target_weights
+from kdml.paper.loss import count_active
+from kdml.paper.problem import make_problem
+from kdml.paper.targets import target_weights
 from kdml.study import protocol as paper
 from kdml.study.knn import KNN
 from kdml.study.one_hot import one_hot

@@ -17,7 +17,7 @@ from experiments import talk
 from experiments.downloads import open_wheel
 from experiments.grid import Grid
 from experiments.images import Split
-from kdml._core.ties import majority_vote
+from kdml.paper.ties import majority_vote
 from kdml.study import protocol
 from kdml.study.knn import KNN
 from kdml.study.splits import Cell, cells, split

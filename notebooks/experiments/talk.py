@@ -18,8 +18,8 @@ from experiments.grid import Grid
 from experiments.images import Split
 from kdml import LMNN, EnergyClassifier, MultiMetricLMNN, datasets
 from kdml._core.sampling import stratified_sample
-from kdml.paper.solver.loss import count_active
-from kdml.paper.solver.problem import make_problem
+from kdml.paper.loss import count_active
+from kdml.paper.problem import make_problem
 from kdml.study import protocol
 from kdml.study.knn import KNN
 from kdml.study.splits import Cell, cells, split

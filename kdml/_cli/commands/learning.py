@@ -7,7 +7,7 @@ import pandas as pd
 
 from kdml._cases.base import CaseModel
 from kdml._cases.classifier import KDMLClassifier
-from kdml._cases.evaluation import Assessment, assess
+from kdml._cases.evaluate.evaluation import Assessment, assess
 from kdml._cases.regressor import KDMLRegressor
 from kdml._cli import inputs
 from kdml._cli.messages import say, working

@@ -5,7 +5,7 @@ import pandas as pd
 from sklearn.base import is_classifier
 
 from kdml._cases.base import CaseModel
-from kdml._cases.cells import amount_in_words, share_in_words
+from kdml._cases.model.cells import amount_in_words, share_in_words
 
 MARKED_BELOW = 0.01  # a p-value. One ordinary row in a hundred is marked too.
 

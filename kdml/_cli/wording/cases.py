@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from kdml._cases.base import CaseModel
-from kdml._cases.cells import amount_in_words
+from kdml._cases.model.cells import amount_in_words
 from kdml._cli.wording import answers
 from kdml._cli.wording.values import cell_text, percent_rounded_down, row_name
 

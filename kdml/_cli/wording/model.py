@@ -7,7 +7,7 @@ import pandas as pd
 from sklearn.base import is_classifier
 
 from kdml._cases.base import CaseModel
-from kdml._cases.cells import amount_in_words
+from kdml._cases.model.cells import amount_in_words
 from kdml._cli.wording.values import cell_text, row_name
 from kdml._io import STYLE_KEY
 from kdml._table import Column

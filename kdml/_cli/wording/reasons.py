@@ -6,7 +6,7 @@ import pandas as pd
 from sklearn.base import is_classifier
 
 from kdml._cases.base import CaseModel
-from kdml._cases.cells import amount_in_words
+from kdml._cases.model.cells import amount_in_words
 from kdml._cli.wording import answers
 from kdml._cli.wording.values import cell_text, change_in_words, row_name
 

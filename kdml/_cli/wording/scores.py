@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from kdml._cases.cells import amount_in_words
+from kdml._cases.model.cells import amount_in_words
 
 RECALL = "Recall: the share of each class's rows that were predicted rightly."
 _SPLITS = {

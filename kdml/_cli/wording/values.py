@@ -4,7 +4,7 @@ import math
 
 import pandas as pd
 
-from kdml._cases.cells import amount_in_words
+from kdml._cases.model.cells import amount_in_words
 from kdml._io import ROW, as_text
 from kdml._table.wording import list_rows, list_values
 

@@ -16,7 +16,7 @@ from experiments.baselines.pairwise import (
 )
 from kdml import LMNN
 from kdml._table import encode_labels
-from kdml.paper.solver.targets import target_weights
+from kdml.paper.targets import target_weights
 
 _TARGETS = 3  # as in Table 2
 _FIRST_STEP = 0.005

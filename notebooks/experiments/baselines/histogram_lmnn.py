@@ -19,9 +19,9 @@ from sklearn.utils.validation import check_is_fitted, check_non_negative, valida
 from experiments.baselines.pairwise import choose_anchors, descend, margin_loss
 from kdml._core.compiling import compiled
 from kdml._core.parameters import check_choice
-from kdml._core.ties import majority_vote
 from kdml._table import encode_labels
-from kdml.paper.solver.targets import target_weights
+from kdml.paper.targets import target_weights
+from kdml.paper.ties import majority_vote
 
 _K = 3  # voters, and targets, as in Table 2
 _START_ODDS = 9  # each bin starts by keeping nine tenths of its mass; nearer all, slopes vanish

@@ -1,0 +1,1 @@
+"""How well a case model predicts rows that it has not seen."""

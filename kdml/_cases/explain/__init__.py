@@ -1,0 +1,1 @@
+"""The reasons for an answer: the similar cases, and each column's part."""

@@ -1,0 +1,1 @@
+"""How a case model's space and vote are fitted."""

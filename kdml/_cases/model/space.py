@@ -1,0 +1,63 @@
+"""`Space`: the frozen map from rows to vectors, between which the distance is Euclidean."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from kdml._cases.model.curves import Curves
+from kdml._cases.model.trend import Trend
+from kdml._cases.released_features import ReleasedFeatures
+from kdml._core.threads import one_blas_thread, pieces
+from kdml._table import Schema
+
+_BLOCK_CELLS = 2**22  # features held at once
+
+
+@dataclass(frozen=True)
+class Space:
+    """Everything that decides where a row lies. Only `fit` changes it.
+
+    Attributes
+    ----------
+    schema : Schema
+        Turns a user's table into an encoded one.
+    expansion : Curves, or ReleasedFeatures for a model of release 1.0
+        Turns encoded rows into features, each of which depends on one column.
+    components : ndarray of shape (n_dimensions, n_features)
+        Turns features into vectors.
+    bandwidths : ndarray of shape (n_columns,)
+        Of the densities, in ranks from 0 to 1; NaN for a categorical column.
+    trend : Trend, or None for classes
+    """
+
+    schema: Schema
+    expansion: Curves | ReleasedFeatures
+    components: np.ndarray
+    bandwidths: np.ndarray
+    trend: Trend | None = None
+
+    @property
+    def feature_columns(self) -> np.ndarray:
+        """The position of the column that each feature comes from, with shape (n_features,)."""
+        return self.expansion.feature_columns
+
+    def features(self, table: np.ndarray) -> np.ndarray:
+        """Return the features (n_rows, n_features) of encoded rows."""
+        return self.expansion.features(table)
+
+    def embed(self, table: np.ndarray) -> np.ndarray:
+        """Return the vectors (n_rows, n_dimensions) of encoded rows."""
+        if isinstance(self.expansion, Curves):
+            return self.expansion.knots.look_up(table, self._node_vectors)
+        n_dimensions, n_features = self.components.shape
+        vectors = np.empty((len(table), n_dimensions))
+        for rows in pieces(0, len(table), _BLOCK_CELLS // n_features):
+            vectors[rows] = self.features(table[rows]) @ self.components.T
+        return vectors
+
+    @cached_property
+    def _node_vectors(self) -> np.ndarray:
+        assert isinstance(self.expansion, Curves)
+        with one_blas_thread:  # so that `fit` and `load` give the same bits
+            return self.expansion.mapped(np.ascontiguousarray(self.components.T))

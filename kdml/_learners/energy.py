@@ -1,0 +1,122 @@
+"""The minimum-loss classifier of the LMNN talk (chapter 14)."""
+
+from collections.abc import Iterator
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import ClassifierMixin, clone
+
+from kdml._core.parameters import check_choice, check_number
+from kdml._learners.base import require_numbers
+from kdml._learners.lmnn import (
+    LMNN,
+    check_parameters,
+    learn_metric,
+    store_solution,
+    warn_of_small_classes,
+)
+from kdml._learners.model_file import Saveable
+from kdml._table import accuracy, check_training, query_table, set_schema
+from kdml.paper.energy import energies
+
+
+class EnergyClassifier(ClassifierMixin, Saveable):
+    """Learn an LMNN metric, and give each query the label that adds least to its loss.
+
+    A query's energy for a class is what equation 4 gains if the query joins the training rows
+    under that label (Weinberger and Saul, 2009, equation 15). The columns must be numbers without
+    gaps; for any other table, put `DensityFeatures` before it in a pipeline.
+
+    Parameters
+    ----------
+    lmnn : LMNN or None, default=None
+        The metric's settings; None stands for ``LMNN()``. Its `n_neighbors` and `mu` are the
+        energy's too.
+    targets : {"input", "learned"}, default="input"
+        Whether a query's targets are its nearest rows by the Euclidean distance, as in the
+        paper, or by the learned one, as in the authors' code.
+    margin : float, default=1.0
+        The margin between a query's targets and its impostors: 1 in the paper, 0 in the authors'
+        code.
+
+    Attributes
+    ----------
+    lmnn_ : LMNN
+        The fitted metric.
+    problem_ : Problem
+        The training rows and their targets, which are the last pass's if LMNN makes several.
+    classes_ : ndarray of shape (n_classes,)
+
+    Examples
+    --------
+    >>> X = [[0, 0], [0, 4], [0, 8], [1, 2], [1, 6], [1, 10]]
+    >>> y = ["left", "left", "left", "right", "right", "right"]
+    >>> EnergyClassifier(LMNN(n_neighbors=1)).fit(X, y).predict([[0.1, 6]]).tolist()
+    ['left']
+    """
+
+    def __init__(
+        self, lmnn: LMNN | None = None, *, targets: str = "input", margin: float = 1.0
+    ) -> None:
+        self.lmnn = lmnn
+        self.targets = targets
+        self.margin = margin
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Learn the metric from X (n_rows, n_columns), and keep the rows with their targets."""
+        check_choice("targets", self.targets, ("input", "learned"))
+        check_number("margin", self.margin, 0)
+        if not (self.lmnn is None or isinstance(self.lmnn, LMNN)):
+            raise TypeError(
+                f"lmnn should be an LMNN, as in LMNN(n_neighbors=5); got {self.lmnn!r}."
+            )
+        training = check_training(X, y)
+        require_numbers(training.schema, training.table)
+        lmnn = LMNN() if self.lmnn is None else clone(self.lmnn)
+        check_parameters(lmnn, training.table.shape[1])
+        warn_of_small_classes(training.classes, training.codes, lmnn.n_neighbors)
+        solution = learn_metric(lmnn, training.table, training.codes)
+        store_solution(lmnn, solution, training.schema, training.table)
+
+        self.problem_ = solution.problem
+        self.classes_ = training.classes
+        self.lmnn_ = lmnn
+        set_schema(self, training.schema)
+        return self
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Return the class of lowest energy. Between equals, the one with the nearest row wins."""
+        codes = np.concatenate([winner for _, winner in self._energies(X)])
+        return self.classes_[codes]
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """Return minus the energies, of shape (n_rows, n_classes).
+
+        With two classes, return the first's energy less the second's, of shape (n_rows,).
+        """
+        E = np.vstack([block for block, _ in self._energies(X)])
+        if len(self.classes_) == 2:
+            return E[:, 0] - E[:, 1]
+        return -E
+
+    def score(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> float:
+        """Return the share of the rows of X whose predicted class is that in y."""
+        return accuracy(self, X, y, sample_weight)
+
+    def _energies(self, X: Any) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        queries = query_table(self, X)
+        require_numbers(self.schema_, queries)
+        return energies(
+            self.problem_,
+            self.lmnn_.components_,
+            queries,
+            self.lmnn_.n_neighbors,
+            learned_targets=self.targets == "learned",
+            margin=self.margin,
+        )
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "_problem" in state:  # pickled by release 1.0
+            state["problem_"] = state.pop("_problem")
+        super().__setstate__(state)

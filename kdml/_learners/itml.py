@@ -1,0 +1,178 @@
+"""Information-theoretic metric learning (Davis et al., 2007), derived in chapter 6."""
+
+import warnings
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import check_random_state
+
+from kdml._core.parameters import check_number
+from kdml._learners.base import LinearMetric, require_numbers
+from kdml._learners.constraints import check_pairs
+from kdml._learners.lmnn import MAX_COLUMNS
+from kdml._solver.kernels import pair_distances
+from kdml._solver.solving import principal_rows
+from kdml._table import Schema, check_table, check_training, set_schema
+from kdml.paper.bregman import bregman_projections
+
+# The authors' code draws 40 C (C - 1) pairs for C classes. For two classes that is 80, fewer than
+# the entries of most metrics, so there are also at least five pairs for each row.
+_PAIRS_PER_TWO_CLASSES = 40
+_PAIRS_PER_ROW = 5
+_MOST_PAIRS = 100_000  # drawn by default; it keeps a fit on a long table to seconds
+_BOUND_PERCENTILES = (5, 95)
+# Rows whose squared distance is below this share of a far pair's are equal but for rounding.
+_EQUAL_ROWS = 1e-20
+
+
+class ITML(LinearMetric):
+    """Information-theoretic metric learning: a Mahalanobis metric from pairs of rows.
+
+    M is the precision matrix of the Gaussian in equation 5. It stays as close to the identity as
+    it can while similar pairs come within one bound and dissimilar pairs go beyond another. So
+    the columns' units matter: standardise them unless the Euclidean distance is a fair start.
+    It takes up to 4,000 numerical columns, without gaps.
+
+    Parameters
+    ----------
+    gamma : float, default=1.0
+        The price of moving a pair's bound. A larger one trusts the pairs more, and takes longer.
+    n_pairs : int or None, default=None
+        How many random pairs `fit` draws. None draws five for each row, or 40 C (C - 1) for C
+        classes if that is more, up to 100,000.
+    tol : float, default=1e-4
+        Stop once `gap_` is this small.
+    max_iter : int, default=1000
+        Most sweeps over the pairs. A fit that reaches them gives a ``ConvergenceWarning``.
+    random_state : int, RandomState or None, default=None
+        Seeds the pairs that `fit` draws. `fit_pairs` does not use it.
+
+    Attributes
+    ----------
+    components_ : ndarray of shape (n_features, n_features)
+        L, with M = L'L, in the form of `LMNN.components_`.
+    pairs_ : ndarray of shape (n_pairs, 2)
+        The row positions of the pairs that were used. A pair of equal rows says nothing about
+        the metric, and is left out.
+    same_ : ndarray of shape (n_pairs,)
+        Whether each pair is similar.
+    bounds_ : ndarray of shape (n_pairs,)
+        The 5th percentile of the pairs' squared Euclidean distances for a similar pair, and the
+        95th for a dissimilar one.
+    objective_ : float
+        The objective at `components_`.
+    gap_ : float
+        It is proven that no metric has an objective below ``(1 - gap_) * objective_``.
+    converged_ : bool
+        Whether `tol` was reached.
+    n_iter_ : int
+        Sweeps made.
+
+    Examples
+    --------
+    The similar pairs differ in the second column, so it is the first that ends up counting.
+
+    >>> X = [[0, 0], [0, 3], [1, 0], [1, 3]]
+    >>> model = ITML().fit_pairs(X, [[0, 1], [2, 3], [0, 2], [1, 3]], [True, True, False, False])
+    >>> model.get_mahalanobis_matrix().diagonal().round(1).tolist()
+    [2.5, 0.2]
+    """
+
+    def __init__(
+        self,
+        gamma: float = 1.0,
+        n_pairs: int | None = None,
+        tol: float = 1e-4,
+        max_iter: int = 1000,
+        random_state: int | np.random.RandomState | None = None,
+    ) -> None:
+        self.gamma = gamma
+        self.n_pairs = n_pairs
+        self.tol = tol
+        self.max_iter = max_iter
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Learn the metric from random pairs of rows, which are similar if they share a class.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_rows, n_features)
+        y : array-like of shape (n_rows,)
+        """
+        self._check_parameters()
+        training = check_training(X, y)
+        n_rows = len(training.table)
+        n_pairs = self.n_pairs or _default_n_pairs(n_rows, len(training.classes))
+        pairs = check_random_state(self.random_state).randint(n_rows, size=(n_pairs, 2))
+        same = training.codes[pairs[:, 0]] == training.codes[pairs[:, 1]]
+        return self._learn(training.schema, training.table, pairs, same)
+
+    def fit_pairs(self, X: Any, pairs: ArrayLike, same: ArrayLike) -> Self:
+        """Learn the metric from pairs that are known to belong together or apart.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_rows, n_features)
+        pairs : array-like of shape (n_pairs, 2)
+            Row positions in X. A pair may be repeated, and may be contradicted.
+        same : array-like of shape (n_pairs,)
+            True where the two rows belong together.
+        """
+        self._check_parameters()
+        schema, table = check_table(X)
+        return self._learn(schema, table, *check_pairs(pairs, same, len(table)))
+
+    def _check_parameters(self) -> None:
+        check_number("gamma", self.gamma, 0)
+        if self.gamma == 0:
+            raise ValueError("gamma=0 lets every bound move for free; use a positive gamma.")
+        if self.n_pairs is not None:
+            check_number("n_pairs", self.n_pairs, 1, whole=True)
+        check_number("tol", self.tol, 0, 1)
+        check_number("max_iter", self.max_iter, 1, whole=True)
+
+    def _learn(self, schema: Schema, X: np.ndarray, pairs: np.ndarray, same: np.ndarray) -> Self:
+        require_numbers(schema, X, "ITML")
+        if X.shape[1] > MAX_COLUMNS:
+            raise ValueError(
+                f"ITML takes up to {MAX_COLUMNS:,} features, and got {X.shape[1]:,}. "
+                "Reduce them first, with PCA for example."
+            )
+        d2 = pair_distances(X, pairs[:, 0], pairs[:, 1])
+        apart = d2 > _EQUAL_ROWS * np.percentile(d2, _BOUND_PERCENTILES[1])
+        if not apart.any():
+            raise ValueError(f"None of ITML's {len(pairs)} pair(s) has two different rows.")
+        pairs = pairs[apart]
+        same = same[apart]
+        near, far = np.percentile(d2[apart], _BOUND_PERCENTILES)
+        bounds = np.where(same, float(near), float(far))
+        found = bregman_projections(X, pairs, same, bounds, self.gamma, self.tol, self.max_iter)
+        components = principal_rows(found.L, len(found.L))
+        converged = found.gap <= self.tol
+        if not converged:
+            warnings.warn(
+                f"ITML stopped after {found.n_iter} sweep(s), at most {found.gap:.3%} above the "
+                f"optimum, before it reached tol={self.tol}. Raise max_iter or tol, lower gamma, "
+                "or standardise the columns.",
+                ConvergenceWarning,
+                stacklevel=3,
+            )
+
+        self.components_ = components
+        self.pairs_ = pairs
+        self.same_ = same
+        self.bounds_ = bounds
+        self.objective_ = found.objective
+        self.gap_ = found.gap
+        self.converged_ = converged
+        self.n_iter_ = max(found.n_iter, 1)
+        set_schema(self, schema)
+        return self
+
+
+def _default_n_pairs(n_rows: int, n_classes: int) -> int:
+    by_classes = _PAIRS_PER_TWO_CLASSES * n_classes * (n_classes - 1)
+    return min(max(by_classes, _PAIRS_PER_ROW * n_rows), _MOST_PAIRS)

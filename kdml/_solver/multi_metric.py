@@ -1,0 +1,70 @@
+"""Solve multi-metric LMNN: learn one metric roughly, then let each cluster change its own copy."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from kdml._core.threads import threads
+from kdml._solver.cluster_loss import ClusterLoss
+from kdml._solver.lbfgs import descend
+from kdml._solver.solution import Solution
+from kdml._solver.solving import psd_root
+from kdml.paper.loss import Loss
+from kdml.paper.problem import Problem
+from kdml.paper.whitening import project, whiten
+
+# The common metric pays for this share of the rows' scatter, so that no direction is free for it.
+_SCATTER_SHARE = 1e-3
+# That metric only gives the clusters a start with few impostors, so it is solved roughly.
+_START_TOL = 0.1
+_START_STEPS = 30
+# A cluster may need a direction that the common metric has dropped, and a step on L cannot revive
+# one. So each direction gains this share of the common metric's mean eigenvalue.
+_REVIVAL = 0.1
+
+
+def solve(
+    problem: Problem, cluster: np.ndarray, tol: float, max_iter: int
+) -> tuple[Solution, np.ndarray]:
+    """Minimise equation 4 over one positive semidefinite M for each cluster.
+
+    Parameters
+    ----------
+    problem : Problem
+    cluster : ndarray of shape (n,)
+        The cluster of each of the problem's rows, from 0.
+    tol : float
+        Stop once the proven gap is this small.
+    max_iter : int
+        Stop after this many steps.
+
+    Returns
+    -------
+    solution : Solution
+        Its L has the shape (n_clusters, r, d), where r is the rank of the rows.
+    common : ndarray of shape (r, d)
+        The single map from which the clusters started.
+    """
+    if not problem.targets.nnz:  # every class is one row, so any metrics have a loss of 0
+        identities = np.tile(np.eye(problem.X.shape[1]), (cluster.max() + 1, 1, 1))
+        return Solution(identities, objective=0.0, converged=True), identities[0]
+    X = problem.X - problem.X.mean(axis=0)
+    with threads(len(X) * X.size) as thread_map:
+        whitened = whiten(replace(problem, penalty=_SCATTER_SHARE * X.T @ X), thread_map)
+        problem = replace(problem, X=project(X, whitened.basis, thread_map))
+        penalised = replace(problem, penalty=whitened.problem.penalty)
+        start = _common_start(Loss(penalised, thread_map), whitened.start())
+        loss = ClusterLoss(replace(problem, penalty=np.zeros_like(start)), cluster, thread_map)
+        solution = Solution(start @ np.linalg.inv(loss.bases).mT)
+        descend(loss, solution.L, solution, tol, max_iter)
+    solution.L = solution.L @ loss.bases.mT @ whitened.basis.T
+    solution.converged = solution.gap <= tol
+    return solution, start @ whitened.basis.T
+
+
+def _common_start(loss: Loss, L: np.ndarray) -> np.ndarray:
+    """Descend from L (r, r) to a rough single metric, and return a full-rank L near that."""
+    common = Solution(L)
+    descend(loss, L, common, _START_TOL, _START_STEPS)
+    M = common.L.T @ common.L
+    return psd_root(M + _REVIVAL * np.trace(M) / len(M) * np.eye(len(M)))

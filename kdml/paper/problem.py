@@ -1,0 +1,119 @@
+"""An LMNN problem (equation 4): rows, their classes and their fixed targets."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from kdml.paper.targets import target_weights
+
+
+class Triples(NamedTuple):
+    """A list of triples (i, j, l), each with a hinge [1 + D_ij - D_il]+."""
+
+    pair: np.ndarray  # (m,) the place of (i, j) among the target pairs
+    impostor: np.ndarray  # (m,) l
+    weight: np.ndarray  # (m,) how many triples of the table it stands for
+
+
+@dataclass(frozen=True)
+class Problem:
+    """The distinct rows of a table, with the rows of each class side by side."""
+
+    X: np.ndarray  # (n, d)
+    y: np.ndarray  # (n,) class codes
+    count: np.ndarray  # (n,) how many rows of the table each one stands for
+    first: np.ndarray  # (n,) where one of them stands in the table
+    targets: csr_array  # (n, n) eta_ij, summed over the copies of row i
+    mu: float
+    penalty: np.ndarray  # (d, d) the loss gains trace(penalty @ M)
+    group: np.ndarray  # (n,) sorted; rows of different groups are never impostors (see whitening)
+
+    def grouped(self, group: np.ndarray) -> "Problem":
+        """Return the problem in which a row's impostors come only from its own ``group``, (n,)."""
+        order = np.argsort(group, kind="stable")
+        return replace(
+            self,
+            X=self.X[order],
+            y=self.y[order],
+            count=self.count[order],
+            first=self.first[order],
+            targets=self.targets[order][:, order],
+            group=group[order],
+        )
+
+    def target_pairs(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return each i and its target j, in the order of ``targets.data``."""
+        i = np.repeat(np.arange(len(self.X), dtype=np.int32), np.diff(self.targets.indptr))
+        return i, self.targets.indices.astype(np.int32)
+
+    def triples(self) -> Triples:
+        """List every triple, which only a small problem has room for."""
+        i, _ = self.target_pairs()
+        pair, l = np.nonzero((self.y[i, None] != self.y) & (self.group[i, None] == self.group))
+        return Triples(pair, l, self.targets.data[pair] * self.count[l])
+
+
+def make_problem(
+    X: np.ndarray,
+    y: np.ndarray,
+    k: int = 3,
+    mu: float = 0.5,
+    penalty: float = 0.0,
+    max_rows: float = np.inf,
+    nearest_under: np.ndarray | None = None,
+) -> Problem:
+    """Set up equation 4: merge equal rows, and give each its k nearest of its class as targets.
+
+    Parameters
+    ----------
+    X : ndarray of shape (n_rows, d)
+    y : ndarray of shape (n_rows,)
+        Class codes.
+    k : int
+        The number of targets.
+    mu : float
+        The weight of the push term.
+    penalty : float
+        The loss gains this multiple of trace(M).
+    max_rows : int
+        A table with more distinct rows is refused before the search for targets.
+    nearest_under : ndarray of shape (r, d), optional
+        The L under which the targets are nearest. By default the distance is Euclidean.
+    """
+    first, count = _distinct_rows(np.asarray(X, dtype=float), y)
+    if len(first) > max_rows:
+        raise ValueError(
+            f"LMNN takes up to {max_rows:,} distinct rows, and got {len(first):,}. Fit it to a "
+            "sample, or use KDML or KDMLClassifier, which take one themselves."
+        )
+    rows = np.ascontiguousarray(X[first], dtype=float)
+    mapped = rows if nearest_under is None else (rows - np.median(rows, axis=0)) @ nearest_under.T
+    targets = target_weights(mapped, y[first], k, count)
+    targets.data *= np.repeat(count, np.diff(targets.indptr))
+    ridge = penalty * np.eye(rows.shape[1])
+    one_group = np.zeros(len(rows), dtype=int)
+    return Problem(rows, y[first], count, first, targets, mu, ridge, one_group)
+
+
+def _distinct_rows(X: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the position of each distinct row of each class, and its number of copies.
+
+    Sorting along one generic direction brings equal rows together, in an order that depends
+    neither on the order of the table nor on its units nor on the names of its labels.
+    """
+    low = X.min(axis=0)
+    extent = X.max(axis=0) - low
+    extent[extent == 0] = 1
+    direction = np.random.default_rng(0).uniform(1, 2, len(low)) / extent
+    row_key = np.einsum("ij,j->i", X - low, direction)
+    class_key = np.bincount(y, row_key)[y]
+    order = np.lexsort((row_key, y, class_key))
+
+    # Different rows can share a key, so those that do are compared in full.
+    tied = np.flatnonzero((np.diff(row_key[order]) == 0) & (np.diff(y[order]) == 0))
+    is_new = np.ones(len(y), dtype=bool)
+    is_new[tied + 1] = (X[order[tied]] != X[order[tied + 1]]).any(axis=1)
+    count = np.diff(np.flatnonzero(is_new), append=len(y))
+    return order[is_new], count.astype(float)

@@ -1,0 +1,43 @@
+"""The runner keeps a failed notebook as it was, and runs a table's writer before its reader."""
+
+import sys
+from pathlib import Path
+
+import nbformat
+import pytest
+from nbformat.v4 import new_code_cell, new_notebook
+
+sys.path.insert(0, str(Path(__file__).parents[2]))
+
+from tools import run_notebooks
+
+FOLDER = Path(__file__).parents[2] / "notebooks"
+
+
+def write(path, source, tags=()):
+    metadata = {"language_info": {"name": "python"}}
+    cell = new_code_cell(source, metadata={"tags": list(tags)})
+    nbformat.write(new_notebook(cells=[cell], metadata=metadata), path)
+    return path
+
+
+def test_a_reader_waits_for_its_table_and_a_failure_changes_nothing(tmp_path):
+    # The comments stand for the calls by which the runner knows who needs whom.
+    writing = 'import time; time.sleep(1); open("t", "w").write("7")  # results.save_table("t")'
+    reading = 'print(open("t").read())  # results.read_table("t"), results.save_table("u")'
+    writer = write(tmp_path / "writer.ipynb", writing)
+    reader = write(tmp_path / "reader.ipynb", reading, tags=["hide-cell"])
+    failing = write(tmp_path / "failing.ipynb", '1 / 0  # results.read_table("u")')
+    before = failing.read_bytes()
+    with pytest.raises(SystemExit, match=r"(?s)failing.ipynb failed.*ZeroDivisionError"):
+        run_notebooks.run_all([failing, reader, writer], n_jobs=2)
+    (cell,) = nbformat.read(reader, as_version=4).cells
+    assert cell.outputs[0].text == "7\n"
+    assert cell.metadata["jupyter"] == {"source_hidden": True, "outputs_hidden": True}
+    assert failing.read_bytes() == before
+
+
+def test_the_first_page_waits_for_the_verdicts():
+    needs = run_notebooks.prerequisites(sorted(FOLDER.glob("*.ipynb")))
+    assert FOLDER / "13_claims.ipynb" in needs[FOLDER / "00_start_here.ipynb"]
+    assert needs[FOLDER / "01_neighbours.ipynb"] == set()
