@@ -1,4 +1,4 @@
-"""`KDMLClassifier`: a weighted vote of past cases under one learned distance (chapter 16)."""
+"""`KDMLClassifier`: a weighted vote of past cases under one learned distance (the guide)."""
 
 from collections.abc import Mapping
 from typing import Any, Self

@@ -1,4 +1,4 @@
-"""Check the pairs and triplets of row positions from which a metric is learned (chapter 20)."""
+"""Check the pairs and triplets of row positions from which a metric is learned (chapter 14)."""
 
 import numpy as np
 import pandas as pd

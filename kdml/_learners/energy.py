@@ -1,4 +1,4 @@
-"""The minimum-loss classifier of the LMNN talk (chapter 14)."""
+"""The minimum-loss classifier of the LMNN talk (chapter 8)."""
 
 from collections.abc import Iterator
 from typing import Any, Self

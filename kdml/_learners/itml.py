@@ -1,4 +1,4 @@
-"""Information-theoretic metric learning (Davis et al., 2007), derived in chapter 6."""
+"""Information-theoretic metric learning (Davis et al., 2007), derived in chapter 5."""
 
 import warnings
 from typing import Any, Self
@@ -9,7 +9,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 
 from kdml._core.parameters import check_number
-from kdml._learners.base import LinearMetric, require_numbers
+from kdml._learners.base import LinearMetric, blend_with_euclidean, require_numbers
 from kdml._learners.constraints import check_pairs
 from kdml._learners.lmnn import MAX_COLUMNS
 from kdml._solver.kernels import pair_distances
@@ -48,6 +48,8 @@ class ITML(LinearMetric):
         Most sweeps over the pairs. A fit that reaches them gives a ``ConvergenceWarning``.
     random_state : int, RandomState or None, default=None
         Seeds the pairs that `fit` draws. `fit_pairs` does not use it.
+    shrinkage : float, default=0.0
+        As in `LMNN`. 0 is the method of ITML's authors.
 
     Attributes
     ----------
@@ -87,12 +89,15 @@ class ITML(LinearMetric):
         tol: float = 1e-4,
         max_iter: int = 1000,
         random_state: int | np.random.RandomState | None = None,
+        *,
+        shrinkage: float = 0.0,
     ) -> None:
         self.gamma = gamma
         self.n_pairs = n_pairs
         self.tol = tol
         self.max_iter = max_iter
         self.random_state = random_state
+        self.shrinkage = shrinkage
 
     def fit(self, X: Any, y: Any) -> Self:
         """Learn the metric from random pairs of rows, which are similar if they share a class.
@@ -131,6 +136,7 @@ class ITML(LinearMetric):
             raise ValueError("gamma=0 lets every bound move for free; use a positive gamma.")
         if self.n_pairs is not None:
             check_number("n_pairs", self.n_pairs, 1, whole=True)
+        check_number("shrinkage", self.shrinkage, 0, 1)
         check_number("tol", self.tol, 0, 1)
         check_number("max_iter", self.max_iter, 1, whole=True)
 
@@ -151,6 +157,8 @@ class ITML(LinearMetric):
         bounds = np.where(same, float(near), float(far))
         found = bregman_projections(X, pairs, same, bounds, self.gamma, self.tol, self.max_iter)
         components = principal_rows(found.L, len(found.L))
+        if self.shrinkage:
+            components = blend_with_euclidean(components, X, self.shrinkage)
         converged = found.gap <= self.tol
         if not converged:
             warnings.warn(

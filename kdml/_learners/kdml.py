@@ -1,4 +1,4 @@
-"""The KDML transformer: density features, a metric on them, and Algorithm 1 (chapter 7)."""
+"""The KDML transformer: density features, a metric on them, and Algorithm 1 (chapter 4)."""
 
 from typing import Any, Self
 

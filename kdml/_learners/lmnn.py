@@ -1,4 +1,4 @@
-"""The LMNN estimator (equation 4; chapters 4, 5 and 20)."""
+"""The LMNN estimator (equation 4; chapters 3, 12 and 14)."""
 
 import warnings
 from collections.abc import Callable

@@ -1,4 +1,4 @@
-"""Multi-metric LMNN (Weinberger and Saul, 2009, section 5.2; chapter 6)."""
+"""Multi-metric LMNN (Weinberger and Saul, 2009, section 5.2; chapter 5)."""
 
 import warnings
 from typing import Self

@@ -1,4 +1,4 @@
-"""The loss of multi-metric LMNN, in the form that LMNN's solver takes (chapter 6).
+"""The loss of multi-metric LMNN, in the form that LMNN's solver takes (chapter 5).
 
 Each cluster measures the pairs on its own sheet (see `sheets.py`), with LMNN's loops and working
 set. The margins tie the clusters together, since a row's target and its impostor may lie in

@@ -1,4 +1,4 @@
-"""Find the pairs of rows of different classes that lie within reach of each other (chapter 5)."""
+"""Find the pairs of rows of different classes that lie within reach of each other (chapter 12)."""
 
 from itertools import pairwise
 from typing import NamedTuple

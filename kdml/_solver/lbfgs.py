@@ -1,4 +1,4 @@
-"""The default LMNN solver: L-BFGS on L, over a smoothed hinge (chapter 5).
+"""The default LMNN solver: L-BFGS on L, over a smoothed hinge (chapter 12).
 
 It minimises, over matrices L that are square unless `wide` shortens them,
 

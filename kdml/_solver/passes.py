@@ -1,7 +1,7 @@
 """A whole LMNN fit: one problem or several in turn, each solved and then narrowed if need be.
 
 A row's Euclidean neighbours may be poor targets. Multi-pass LMNN (Weinberger and Saul, 2009,
-section 5.1; chapter 6) solves equation 4, chooses the targets again under the metric that it
+section 5.1; chapter 5) solves equation 4, chooses the targets again under the metric that it
 found, and solves it anew. Each pass has its own loss, and is proven against that alone.
 """
 

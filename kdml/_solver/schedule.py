@@ -1,4 +1,4 @@
-"""When a solver searches for impostors, and how many it keeps (chapter 5).
+"""When a solver searches for impostors, and how many it keeps (chapter 12).
 
 These rules change only the time that a fit takes: the certificate decides when it is done.
 """

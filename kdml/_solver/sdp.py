@@ -1,4 +1,4 @@
-"""The exact LMNN solver: the semidefinite programme, through cvxpy (chapter 4).
+"""The exact LMNN solver: the semidefinite programme, through cvxpy (chapter 3).
 
 With H_t = (x_i - x_l)(x_i - x_l)' - (x_i - x_j)(x_i - x_j)' for the triple t = (i, j, l), it solves
 

@@ -1,4 +1,4 @@
-"""The part of a multi-metric LMNN problem that one cluster's metric measures (chapter 6).
+"""The part of a multi-metric LMNN problem that one cluster's metric measures (chapter 5).
 
 The distance from row i to row j is measured with the metric of j's cluster. So a cluster needs
 only its own rows, its *members*, and the *anchors*: the rows that have a target or an impostor

@@ -1,4 +1,4 @@
-"""Projected subgradient descent on M, over the hinge loss itself (chapters 5 and 15).
+"""Projected subgradient descent on M, over the hinge loss itself (chapters 8 and 12).
 
 Weinberger and Saul (2009) repeat ``M <- P(M - rate * G)``, where G is a subgradient over a working
 set of impostors and P sets M's negative eigenvalues to zero. This is their method, changed so:

@@ -1,4 +1,4 @@
-"""Equation 4 over triplets that are given, where classes would otherwise imply them (chapter 20).
+"""Equation 4 over triplets that are given, where classes would otherwise imply them (chapter 14).
 
 For triplets (i, j, l), "row i is nearer to j than to l", the loss is
 

@@ -1,4 +1,4 @@
-"""Keep the list of near impostors up to date while the metric moves (chapter 5)."""
+"""Keep the list of near impostors up to date while the metric moves (chapter 12)."""
 
 import numpy as np
 

@@ -1,4 +1,4 @@
-"""Algorithm 1: learn the bandwidths by turns with the metric (equations 27 to 37; chapter 7).
+"""Algorithm 1: learn the bandwidths by turns with the metric (equations 27 to 37; chapter 4).
 
 Each round fits M at the present bandwidths h, and then takes one step in h against the gradient
 of the loss, as far as Armijo's rule allows. Steps are taken in log h, which keeps h positive and

@@ -1,4 +1,4 @@
-"""ITML's solver: Bregman projections, with a proof of how near the optimum they are (chapter 6).
+"""ITML's solver: Bregman projections, with a proof of how near the optimum they are (chapter 5).
 
 With LD(A, B) = tr(A B^-1) - log det(A B^-1) - n, it minimises
 

@@ -1,4 +1,4 @@
-"""A proven lower bound on the LMNN optimum (chapter 4).
+"""A proven lower bound on the LMNN optimum (chapter 3).
 
 Write the loss as <C, M> + mu sum_t [1 - <H_t, M>]+, over the triples t. For any weights
 0 <= a_t <= mu, each term is at least a_t (1 - <H_t, M>), and so

@@ -1,4 +1,4 @@
-"""The two losses that Algorithm 1 can descend (section 4.2; chapter 7).
+"""The two losses that Algorithm 1 can descend (section 4.2; chapter 4).
 
 The paper's pseudo-code and equations use the loss on the training rows, which is `TrainingLoss`.
 One sentence beside them speaks of a validation set, and `HeldOutLoss` is our reading of it.

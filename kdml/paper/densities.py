@@ -1,6 +1,6 @@
 """Estimates of P(class | value), one column at a time (equations 6 to 10, 19 to 23, 26, 35 to 37).
 
-Chapter 2 derives the estimates and chapter 7 their slopes. Two rules fill the paper's gaps:
+Chapter 2 derives the estimates and chapter 4 their slopes. Two rules fill the paper's gaps:
 
 - Every estimate gets ``smoothing`` extra rows, spread over the classes like the training set.
   That settles ln 0, unseen levels and values far from the data.

@@ -1,4 +1,4 @@
-"""Minimum-loss classification (Weinberger and Saul, 2009, equation 15; chapter 14).
+"""Minimum-loss classification (Weinberger and Saul, 2009, equation 15; chapter 8).
 
 A query's energy for class c is what equation 4 gains if the query joins the training rows with
 that label: the pull of its targets, the push on its impostors, and the push on itself wherever it

@@ -1,4 +1,4 @@
-"""The LMNN loss and its gradient (equations 4, 25 and 27 to 33; chapters 4, 5 and 7).
+"""The LMNN loss and its gradient (equations 4, 25 and 27 to 33; chapters 3 and 4).
 
 The loss is linear in the squared distances of pairs, with a slope for each: positive for a
 target, negative for an impostor. Call R[i] the sum of slope * (x_i - x_j) over the pairs that

@@ -1,4 +1,4 @@
-"""Choose each row's target neighbours: the k nearest of its own class (chapter 4)."""
+"""Choose each row's target neighbours: the k nearest of its own class (chapter 3)."""
 
 from collections.abc import Iterator
 

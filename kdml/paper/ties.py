@@ -1,4 +1,4 @@
-"""The one rule for ties among nearest neighbours, for targets and votes alike (notebook 01).
+"""The one rule for ties among nearest neighbours, for targets and votes alike (chapter 1).
 
 There are k places. Each row that is nearer than the k-th takes one, and the rows tied with the
 k-th share equally the places that are left. No answer then depends on the order of the rows or

@@ -1,4 +1,4 @@
-"""Coordinates in which an LMNN problem is well conditioned (chapter 5).
+"""Coordinates in which an LMNN problem is well conditioned (chapter 3).
 
 The pull term is trace(C M), with C the scatter of the target differences. A change of coordinates
 leaves the optimum where it is, so the solvers work where C = I.

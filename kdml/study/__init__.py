@@ -1,4 +1,4 @@
-"""Set a method beside the paper's, on its tables or on your own (chapter 19).
+"""Set a method beside the paper's, on its tables or on your own (notebook your_own_method).
 
 >>> from sklearn.preprocessing import StandardScaler
 >>> from kdml import datasets, study

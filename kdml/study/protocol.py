@@ -1,4 +1,4 @@
-"""The paper's settings, and our choices where it is silent. Chapter 8 gives the reasons.
+"""The paper's settings, and our choices where it is silent. Chapter 6 gives the reasons.
 
 Every setting is spelled out, so that a better default never moves a reproduced number.
 """
@@ -16,7 +16,7 @@ from kdml.study.one_hot import one_hot
 
 TABLES = ("glass", "wine", "contraceptive", "heart", "hayes_roth", "balance_scale", "car")
 RIVALS = ("Euclidean", "ITML", "LMNN", "MM-LMNN")
-# Algorithm 1 has two readings (chapter 7). Its text judges the bandwidths on held-out rows, and
+# Algorithm 1 has two readings (chapter 4). Its text judges the bandwidths on held-out rows, and
 # its pseudo-code on the training rows.
 HELD_OUT = ("KDML_P", "KDML_S", "KDML_E")
 AS_PRINTED = ("KDML_P (as printed)", "KDML_S (as printed)", "KDML_E (as printed)")
@@ -66,7 +66,7 @@ def kdml(kind: str, criterion: str = "held_out") -> KDML:
 
 def itml() -> ITML:
     """Return ITML, with five random pairs for each row or its authors' number if that is more."""
-    return ITML(gamma=1.0, n_pairs=None, tol=1e-4, max_iter=1000, random_state=SEED)
+    return ITML(gamma=1.0, n_pairs=None, tol=1e-4, max_iter=1000, random_state=SEED, shrinkage=0.0)
 
 
 def mm_lmnn() -> MultiMetricLMNN:

@@ -1,4 +1,4 @@
-"""Which part of KDML matters, on Table 2's five-fold splits (chapter 11)."""
+"""Which part of KDML matters, on Table 2's five-fold splits (chapter 9)."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""The case models against CatBoost, LightGBM and a forest. Chapters 16 and 17 read the results."""
+"""The case models against CatBoost, LightGBM and a forest. The guide read the results."""
 
 import time
 import warnings

@@ -1,4 +1,4 @@
-"""The stages of the case models' learner, one by one, for chapters 16 and 17 to check theirs by.
+"""The stages of the case models' learner, one by one, for the guide to check theirs by.
 
 The package keeps these stages private. Here they take the chapters' arrays, in which a map L has
 the shape (n_dimensions, n_features), as everywhere in the book.

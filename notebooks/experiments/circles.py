@@ -1,4 +1,4 @@
-"""The paper's Figure 2 over many seeds: Algorithm 1 on two concentric circles (chapter 9).
+"""The paper's Figure 2 over many seeds: Algorithm 1 on two concentric circles (chapter 7).
 
 The paper gives no radii, size or split, so these are ours.
 """

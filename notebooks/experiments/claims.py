@@ -1,4 +1,4 @@
-"""What the verdicts need beyond the other grids: settings, 2-D maps, invaders (chapter 13)."""
+"""What the verdicts need beyond the other grids: settings, 2-D maps, invaders (chapter 11)."""
 
 from typing import NamedTuple
 

@@ -1,4 +1,4 @@
-"""Does the cost of training grow with the number of classes? (Chapter 14.)
+"""Does the cost of training grow with the number of classes? (Chapter 8.)
 
 The rows stay the same throughout: Gaussian clumps, which are dealt out among ever more classes.
 A cell's data set is the number of classes.

@@ -1,4 +1,4 @@
-"""Each metric learner with and without density features, on the paper's tables (chapter 12)."""
+"""Each metric learner with and without density features, on the paper's tables (chapter 5)."""
 
 import time
 import tracemalloc

@@ -1,4 +1,4 @@
-"""Make pairs and triplets out of known classes, and score a distance on them (chapter 20)."""
+"""Make pairs and triplets out of known classes, and score a distance on them (chapter 14)."""
 
 import numpy as np
 

@@ -1,4 +1,4 @@
-"""The LMNN talk's MNIST experiment (chapter 15).
+"""The LMNN talk's MNIST experiment (chapter 8).
 
 A cell's data set names the preprocessing, and its protocol the numbers of training and test images.
 """

@@ -1,4 +1,4 @@
-"""The LMNN talk's picture of test images whose nearest neighbour changes (chapters 14 and 15)."""
+"""The LMNN talk's picture of test images whose nearest neighbour changes (chapter 8)."""
 
 import matplotlib.pyplot as plt
 import numpy as np

@@ -1,4 +1,4 @@
-"""The LMNN talk's 20 Newsgroups experiment (chapter 14).
+"""The LMNN talk's 20 Newsgroups experiment (chapter 8).
 
 The papers keep the 20,000 commonest words and 200 principal components. We have no statement of
 how they weight the words, so `WEIGHTING_GRID` tries the usual ways, on training posts alone.

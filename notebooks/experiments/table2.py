@@ -1,4 +1,4 @@
-"""The paper's Table 2 under two protocols, and how ITML's settings matter to it (chapter 8)."""
+"""The paper's Table 2 under two protocols, and how ITML's settings matter to it (chapter 6)."""
 
 import warnings
 
@@ -20,7 +20,7 @@ from kdml.study.splits import Cell, cells, held_out_error, load_fold
 # With no numerical column there is no bandwidth to learn, so Algorithm 1's readings are one fit.
 CATEGORICAL = ("hayes_roth", "balance_scale", "car")
 SAME_FIT = dict(zip(paper.AS_PRINTED, paper.HELD_OUT, strict=True))
-PRINTED_FOLDS = 5  # behind the paper's standard deviations, as chapter 10 shows
+PRINTED_FOLDS = 5  # behind the paper's standard deviations, as chapter 6 shows
 
 GAMMAS = (0.01, 0.1, 1.0, 10.0)
 ITML_SETTINGS = (

@@ -1,4 +1,4 @@
-"""The LMNN talk's classifiers on iris, wine, balance, the faces and letter (chapter 14)."""
+"""The LMNN talk's classifiers on iris, wine, balance, the faces and letter (chapter 8)."""
 
 import time
 import warnings

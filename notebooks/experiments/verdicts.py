@@ -1,4 +1,4 @@
-"""One rule from a claim's checks to its verdict, and the record of them all (chapter 13)."""
+"""One rule from a claim's checks to its verdict, and the record of them all (chapter 11)."""
 
 from collections.abc import Callable, Sequence
 

@@ -1,4 +1,4 @@
-"""Six learners of pairs and triplets, each given the same judgements (chapter 20).
+"""Six learners of pairs and triplets, each given the same judgements (chapter 14).
 
 The training rows' classes are used twice only: to draw the triplets, and to let the neighbours
 vote once the metric is fixed. No learner sees them, and neither does the choice of its settings.
@@ -43,9 +43,9 @@ def learn(name: str, X: np.ndarray, triplets: np.ndarray, settings: dict[str, An
     if name == "Siamese network":
         return siamese(X, pairs, same, **settings).transform
     if name == "LMNN":
-        L = LMNN(**settings).fit_triplets(X, triplets).components_
+        L = LMNN(penalty=0, **settings).fit_triplets(X, triplets).components_
     elif name == "ITML":
-        L = ITML(tol=0.01, **settings).fit_pairs(X, pairs, same).components_
+        L = ITML(tol=0.01, shrinkage=0, **settings).fit_pairs(X, pairs, same).components_
     else:
         linear: dict[str, Callable[..., np.ndarray]] = {"RCA": rca, "POLA": pola, "SERAPH": seraph}
         L = linear[name](X, pairs, same, **settings)

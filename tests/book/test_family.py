@@ -1,4 +1,4 @@
-"""The learners of notebook 12, against loops, finite differences and exact convex solutions."""
+"""The learners of chapter 5, against loops, finite differences and exact convex solutions."""
 
 import cvxpy as cp
 import numpy as np

@@ -1,4 +1,4 @@
-"""The learners of pairs in chapter 20, against worked examples and finite differences."""
+"""The learners of pairs in chapter 14, against worked examples and finite differences."""
 
 import numpy as np
 import pytest

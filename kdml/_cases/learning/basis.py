@@ -1,4 +1,4 @@
-"""The features that a column gives without a look at the outcomes (chapter 16).
+"""The features that a column gives without a look at the outcomes (notebook guide/classifier).
 
 - Value: a number, standardised after its extremes are clipped.
 - Ramps: each rises over one stretch of a number's ranks, and is flat elsewhere. Weighted sums of

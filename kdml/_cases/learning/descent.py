@@ -1,4 +1,4 @@
-"""Improve a linear map by gradient descent on the vote's own loss (chapter 16).
+"""Improve a linear map by gradient descent on the vote's own loss (notebook guide/classifier).
 
 A step draws a batch of rows, and lets them vote on some of themselves, each leaving itself out.
 That is neighbourhood components analysis (Goldberger and others, 2004) in batches, so its cost

@@ -1,4 +1,4 @@
-"""A fold's features: each column's densities, beside its `ColumnBasis` (chapter 16).
+"""A fold's features: each column's densities, beside its `ColumnBasis` (notebook guide/classifier).
 
 phi_S (equation 8) has one number for each class, but a column moves them along only a few
 directions. Each such direction is called a *contrast*, and gives one feature. A gap is a value

@@ -1,4 +1,4 @@
-"""Learn a case model's `Space` and the shape of its vote (chapters 16 and 17).
+"""Learn a case model's `Space` and the shape of its vote (the guide).
 
 Each of five folds makes a whole model without its own rows (`fold_model.py`): densities, a linear
 score, candidate distances, their blend, and a descent from that blend. The held-out rows of all

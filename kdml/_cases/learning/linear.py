@@ -1,4 +1,4 @@
-"""The linear score: the best that a sum of one curve for each column can do (chapters 16, 17).
+"""The linear score: the best that a sum of one curve for each column can do (the guide).
 
 On a noisy table few rows are needed to find that sum, and many to find anything more. For classes
 it is one of the candidate distances. For amounts it is also the trend that adjusts the cases.

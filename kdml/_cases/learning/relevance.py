@@ -1,4 +1,4 @@
-"""Which features, and which directions among them, the outcome changes along (chapter 16).
+"""Which features, and which directions among them, the outcome changes along (the guide).
 
 Smooth the outcomes with a kernel, and take the slope g_i of the smoothed outcome at each row.
 The mean of g g' is large along what matters and small along noise: the gradient outer product

@@ -1,4 +1,4 @@
-"""`Trend`: how a case's amount is adjusted for its differences from a new row (chapter 17).
+"""`Trend`: how a case's amount is adjusted for its differences from a new row (the guide).
 
 The trend g is a sum of one curve for each column. For a new row x, a case x_j with amount y_j
 counts as y_j + g(x) - g(x_j). If the trend multiplies, it counts as y_j exp(g(x) - g(x_j)), so

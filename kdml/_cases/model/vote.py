@@ -1,4 +1,4 @@
-"""`Vote`: from distances to the cases' weights, and from those to an answer (chapter 16).
+"""`Vote`: from distances to the cases' weights, and from those to an answer (the guide).
 
 A case at squared distance s votes with weight (1 + 2 s / tail)^-tail: a Gaussian when `tail` is
 large, a power of the distance when it is small. Equally far cases get equal weights, so the vote

@@ -1,4 +1,4 @@
-"""Xing's method and MCML: linear metrics that draw each whole class together (chapter 12).
+"""Xing's method and MCML: linear metrics that draw each whole class together (chapter 5).
 
 Both losses are convex in M = L'L. They are minimised over a square L, which needs no projection.
 """

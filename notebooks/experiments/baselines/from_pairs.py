@@ -1,4 +1,4 @@
-"""Four learners that need only pairs of rows, written to be read (chapter 20).
+"""Four learners that need only pairs of rows, written to be read (chapter 14).
 
 Each takes the rows X (n, D), the positions of some pairs (m, 2) and whether each pair belongs
 together (m,). The three linear ones return a map L, with M = L'L.

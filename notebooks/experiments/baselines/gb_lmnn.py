@@ -1,4 +1,4 @@
-"""Gradient-boosted LMNN (Kedem, Tyree, Weinberger, Sha and Lanckriet, 2012; chapter 12)."""
+"""Gradient-boosted LMNN (Kedem, Tyree, Weinberger, Sha and Lanckriet, 2012; chapter 5)."""
 
 from typing import Self
 
@@ -47,7 +47,7 @@ class BoostedLMNN(TransformerMixin, BaseEstimator):
         _, codes = encode_labels(y)
         rng = np.random.default_rng(self.random_state)
         eta = target_weights(rows, codes, _TARGETS)
-        linear = LMNN(_TARGETS).fit(rows, codes)
+        linear = LMNN(_TARGETS, penalty=0).fit(rows, codes)
         Z = linear.transform(rows)
         Z -= Z.mean(axis=0)
 

@@ -1,4 +1,4 @@
-"""LMNN for histograms, under a chi-square or a symmetric KL distance (chapter 12).
+"""LMNN for histograms, under a chi-square or a symmetric KL distance (chapter 5).
 
 Chi-square LMNN is from Kedem, Tyree, Weinberger, Sha and Lanckriet (2012). L is a column-wise
 softmax, so it maps histograms to histograms. The same map under the symmetric KL divergence is

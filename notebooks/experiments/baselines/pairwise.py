@@ -1,4 +1,4 @@
-"""What the learners of chapter 12 share: a loss on a matrix of distances, and its descent.
+"""What the learners of chapter 5 share: a loss on a matrix of distances, and its descent.
 
 ``D[a, j]`` is the distance from row ``anchors[a]`` to row j. A loss returns its value and
 ``W = d loss / d D``, and each learner carries W back to its own parameters. With every row as an
