@@ -16,12 +16,12 @@ from kdml.study.one_hot import one_hot
 
 TABLES = ("glass", "wine", "contraceptive", "heart", "hayes_roth", "balance_scale", "car")
 RIVALS = ("Euclidean", "ITML", "LMNN", "MM-LMNN")
-# Algorithm 1 has two readings (chapter 4). Its text judges the bandwidths on held-out rows, and
-# its pseudo-code on the training rows.
-HELD_OUT = ("KDML_P", "KDML_S", "KDML_E")
-AS_PRINTED = ("KDML_P (as printed)", "KDML_S (as printed)", "KDML_E (as printed)")
-METHODS = (*RIVALS, *HELD_OUT)
-BOTH_READINGS = (*RIVALS, *AS_PRINTED, *HELD_OUT)
+# Algorithm 1 has two readings (chapter 4). Its listing judges the bandwidths by the training loss,
+# and one sentence of its text by a held-out loss. The paper's names stand for the first.
+TRAINING = ("KDML_P", "KDML_S", "KDML_E")
+HELD_OUT = tuple(f"{name} (held-out loss)" for name in TRAINING)
+METHODS = (*RIVALS, *TRAINING)
+BOTH_READINGS = (*METHODS, *HELD_OUT)
 PROTOCOLS = ("5-fold", "10-fold")  # as the printed standard deviations suggest, and as stated
 REPEATS = 3  # of the five folds
 K = 3  # voters, and targets
@@ -50,7 +50,7 @@ def features(kind: str) -> DensityFeatures:
     return DensityFeatures(kind, bandwidths=None, smoothing=1.0, ranks=False, raw_weight=0.0)
 
 
-def kdml(kind: str, criterion: str = "held_out") -> KDML:
+def kdml(kind: str, criterion: str = "training") -> KDML:
     """Return Algorithm 1. ``set_params(max_rounds=0)`` keeps Silverman's bandwidths."""
     settings = features(kind).get_params()
     del settings["bandwidths"]
@@ -91,24 +91,25 @@ def model(method: str) -> Pipeline:
         case "MM-LMNN":
             return make_pipeline(one_hot(), mm_lmnn())
     kind = method.removeprefix("KDML_")[0]
-    criterion = "training" if method in AS_PRINTED else "held_out"
+    criterion = "held_out" if method in HELD_OUT else "training"
     return make_pipeline(kdml(kind, criterion), KNN(K))
 
 
-def methods(criterion: str = "held_out") -> dict[str, Pipeline]:
+def methods(criterion: str = "training") -> dict[str, Pipeline]:
     """Return the seven columns of Table 2, by name, as unfitted classifiers of tables.
 
     Parameters
     ----------
-    criterion : {"held_out", "training"}, default="held_out"
-        The reading of Algorithm 1, as in `kdml.KDML`. With "training" the three KDML columns are
-        named "KDML_P (as printed)" and so on, so ``methods() | methods("training")`` has both.
+    criterion : {"training", "held_out"}, default="training"
+        The loss by which Algorithm 1 judges the bandwidths, as in `kdml.KDML`. With "held_out" the
+        three KDML columns are named "KDML_P (held-out loss)" and so on, so
+        ``methods() | methods("held_out")`` has both readings.
 
     Examples
     --------
     >>> list(methods())
     ['Euclidean', 'ITML', 'LMNN', 'MM-LMNN', 'KDML_P', 'KDML_S', 'KDML_E']
     """
-    readings = {"held_out": HELD_OUT, "training": AS_PRINTED}
+    readings = {"training": TRAINING, "held_out": HELD_OUT}
     check_choice("criterion", criterion, readings)
     return {name: model(name) for name in (*RIVALS, *readings[criterion])}

@@ -23,7 +23,7 @@ from kdml.study.splits import Cell, cells
 PROTOCOL = "5-fold"
 PASSES = ", 3 passes"
 FIXED = ("Silverman_P", "Silverman_S", "Silverman_E")
-IN_PASSES = tuple(name + PASSES for name in ("LMNN", "Standardised+LMNN", "Silverman_E", "KDML_E"))
+IN_PASSES = tuple(name + PASSES for name in ("LMNN", "Standardised+LMNN", "Silverman_E"))
 METHODS = (
     *("Standardised", "Standardised+LMNN", "Features_P", "Features_S", "Features_E"),
     *(*FIXED, "Silverman_S+raw", "VDM", "Target+NCA", "Forest", *IN_PASSES),
@@ -36,8 +36,7 @@ TWINS = {
     "Standardised": "Euclidean",
     "Standardised+LMNN": "LMNN",
     "Standardised+LMNN" + PASSES: "LMNN" + PASSES,
-    "KDML_E" + PASSES: "Silverman_E" + PASSES,
-    **dict(zip(FIXED, paper.HELD_OUT, strict=True)),
+    **dict(zip(FIXED, paper.TRAINING, strict=True)),
 }
 # Too faint to matter when the targets are chosen. LMNN can stretch the codes as far as it likes.
 _FAINT = 1e-3
@@ -85,8 +84,6 @@ def model(method: str) -> Pipeline:
             steps = [paper.kdml("S").set_params(max_rounds=0, raw_weight=1.0)]
         case ["Silverman", kind]:
             steps = [paper.kdml(kind).set_params(learner=lmnn, max_rounds=0)]
-        case ["KDML", "E"]:
-            steps = [paper.kdml("E").set_params(learner=lmnn)]
         case ["LMNN, targets from the features"]:
             parts = [("features", paper.features("E")), ("codes", one_hot())]
             steps = [FeatureUnion(parts, transformer_weights={"codes": _FAINT}), lmnn]

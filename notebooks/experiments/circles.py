@@ -21,7 +21,7 @@ RADII = np.array([1.0, 1.05])
 N_TRAIN = 100
 N_TEST = 400
 LAYOUTS = ("interleaved", "scattered")
-METHODS = ("Euclidean", "LMNN", *paper.AS_PRINTED, *paper.HELD_OUT)
+METHODS = ("Euclidean", "LMNN", *paper.TRAINING, *paper.HELD_OUT)
 ROUNDS = 4  # the paper reaches 0% "in just four major iterations"
 SEEDS = 40
 

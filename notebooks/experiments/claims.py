@@ -27,7 +27,7 @@ SETTINGS: dict[str, dict[str, float]] = {
     "7 targets": {"n_neighbors": 7},
 }
 # These let each reading of Algorithm 1 run on, far beyond Table 2's five rounds.
-ROUNDS = {"Algorithm 1, as printed": "training", "Algorithm 1, held out": "held_out"}
+ROUNDS = {"training loss": "training", "held-out loss": "held_out"}
 MAX_ROUNDS = 20
 ROUND_TABLES = ("glass", "wine", "heart")
 

@@ -21,7 +21,7 @@ MAPS = {"P": "probabilities", "S": "square roots", "E": "logarithms"}
 def in_words(name: str) -> str:
     """Return the label of one of the paper's tables or methods, and any other name as it is.
 
-    For example, "KDML_S (as printed)" becomes "KDML, square roots (as printed)".
+    For example, "KDML_S (held-out loss)" becomes "KDML, square roots (held-out loss)".
     """
     for kind, words in MAPS.items():
         name = name.replace(f"KDML_{kind}", f"KDML, {words}")

@@ -19,7 +19,7 @@ from kdml.study.splits import Cell, cells, held_out_error, load_fold
 
 # With no numerical column there is no bandwidth to learn, so Algorithm 1's readings are one fit.
 CATEGORICAL = ("hayes_roth", "balance_scale", "car")
-SAME_FIT = dict(zip(paper.AS_PRINTED, paper.HELD_OUT, strict=True))
+SAME_FIT = dict(zip(paper.HELD_OUT, paper.TRAINING, strict=True))
 PRINTED_FOLDS = 5  # behind the paper's standard deviations, as chapter 6 shows
 
 GAMMAS = (0.01, 0.1, 1.0, 10.0)
@@ -102,7 +102,7 @@ def beside_the_paper(folds: pd.DataFrame) -> pd.DataFrame:
     paper's one KDML. A cell `agrees` if our mean is within two of the paper's standard errors.
     """
     printed = results.read_printed("kdml_table2")
-    names = dict(zip(paper.HELD_OUT, paper.AS_PRINTED, strict=True))
+    names = dict(zip(paper.TRAINING, paper.HELD_OUT, strict=True))
     again = printed[printed["method"].isin(names)].replace({"method": names})
     printed = pd.concat([printed, again]).set_index(["dataset", "method"])
     ours = folds.groupby(["dataset", "method"])["error"].mean().reindex(printed.index)

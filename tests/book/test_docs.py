@@ -112,7 +112,7 @@ def test_the_readme_has_the_stored_table_2():
     ours = folds.pivot_table("error", "dataset", "method")
     printed = pd.read_csv(ROOT / "data" / "printed" / "kdml_table2.csv")
     printed = printed.pivot(index="dataset", columns="method", values="mean")
-    ours = ours.loc[list(protocol.TABLES), [*protocol.RIVALS, *protocol.AS_PRINTED]]
+    ours = ours.loc[list(protocol.TABLES), list(protocol.METHODS)]
     printed = printed.loc[list(protocol.TABLES), list(protocol.METHODS)]
     ours.loc["**Mean**"] = ours.mean()
     printed.loc["**Mean**"] = printed.mean()
@@ -126,9 +126,9 @@ def test_the_readme_has_the_stored_table_2():
 def test_the_readme_quotes_the_stored_results():
     text = " ".join((ROOT / "README.md").read_text(encoding="utf-8").split())
     cells = beside_the_paper(result("table2_folds").query("protocol == '5-fold'"))
-    agrees = cells.loc[:, [*protocol.RIVALS, *protocol.AS_PRINTED], :]["agrees"]
+    agrees = cells.loc[:, list(protocol.METHODS), :]["agrees"]
     circles = result("circles").set_index(["layout", "method"])["held out 0%"]
-    solved = circles["interleaved", "KDML, probabilities (as printed)"]
+    solved = circles["interleaved", "KDML, probabilities"]
     passes = result("ablation").query("method == 'LMNN, 3 passes'")["mean"].mean()
     sentences = [
         f"{agrees.sum()} of the 49 cells",

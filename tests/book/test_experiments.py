@@ -62,10 +62,10 @@ def test_the_ablation_reuses_folds_only_where_no_column_is_numerical():
     assert sizes.tolist() == [15] * 7 * len(paper.BOTH_READINGS + ablation.METHODS)
 
 
-@pytest.mark.parametrize("method", paper.AS_PRINTED)
+@pytest.mark.parametrize("method", paper.HELD_OUT)
 def test_the_two_readings_are_one_fit_without_numerical_columns(method):
     cell = Cell("hayes_roth", method)
-    assert table2.twin(cell).method in paper.HELD_OUT
+    assert table2.twin(cell).method in paper.TRAINING
     assert table2.compute(cell) == table2.compute(table2.twin(cell))
 
 

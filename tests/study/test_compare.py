@@ -84,7 +84,7 @@ def test_the_shipped_folds_are_those_in_results():
 
 def test_table_2_costs_no_fit(monkeypatch):
     monkeypatch.setattr("sklearn.pipeline.Pipeline.fit", None)
-    folds = study.compare(study.methods() | study.methods("training"))
+    folds = study.compare(study.methods() | study.methods("held_out"))
     table2 = results.read_table("table2").query("protocol == '5-fold'")
     both = table2.merge(study.summarise(folds), on=["dataset", "method"])
     assert len(both) == 70
