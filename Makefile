@@ -10,8 +10,8 @@ GRID := KDML_DASK=$(DASK) $(BIN)/python -m experiments
 # One BLAS thread, so that sums are taken in the same order whatever the machine's size.
 SERIAL := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1
 NOTEBOOKS := $(SERIAL) $(BIN)/python tools/run_notebooks.py
-PAPER := notebooks/08_tables.ipynb notebooks/09_figures.ipynb
-OTHER_CHAPTERS := $(filter-out $(PAPER),$(sort $(wildcard notebooks/*.ipynb)))
+PAPER := notebooks/06_tables.ipynb notebooks/07_figures.ipynb
+OTHER_CHAPTERS := $(filter-out $(PAPER),$(sort $(wildcard notebooks/*.ipynb notebooks/guide/*.ipynb)))
 
 .PHONY: reproduce paper downloads mnist test lint unit nbval wheel matrix book book-check bench fuzz lab pins
 .NOTPARALLEL:

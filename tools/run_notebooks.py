@@ -1,6 +1,7 @@
 """Run notebooks through papermill, and store a notebook's outputs only if every cell succeeds.
 
-Two run at a time. A notebook that reads a table from ``results/`` waits for the one that saves it.
+Two run at a time. A notebook that reads a table from ``results/`` waits for the one that saves it,
+and the first page, which sums up all the results, waits for every other.
 """
 
 import argparse
@@ -15,6 +16,7 @@ import nbformat
 import papermill
 
 ROOT = Path(__file__).resolve().parent.parent
+FIRST_PAGE = "00_start_here.ipynb"
 # What JupyterLab folds away for each of the tags that the HTML book folds by.
 FOLDED = {
     "hide-input": {"source_hidden": True},
@@ -50,8 +52,9 @@ def tidy(notebook: nbformat.NotebookNode) -> None:
             cell.outputs = [] if "remove-cell" in tags else joined(cell.outputs)
 
 
-def run(path: Path) -> None:
-    """Run one notebook in ``build/``, and then put the result in its place."""
+def run(path: Path) -> float:
+    """Run one notebook in ``build/``, put the result in its place, and return the seconds."""
+    print(f"Running {path.name}", flush=True)
     started = time.perf_counter()
     scratch = ROOT / "build" / "notebooks" / path.name
     scratch.parent.mkdir(parents=True, exist_ok=True)
@@ -62,7 +65,7 @@ def run(path: Path) -> None:
     tidy(notebook)
     nbformat.write(notebook, scratch)
     scratch.replace(path)
-    print(f"{path.name} ran in {time.perf_counter() - started:.0f} s", flush=True)
+    return time.perf_counter() - started
 
 
 def tables(path: Path, function: str) -> set[str]:
@@ -72,20 +75,23 @@ def tables(path: Path, function: str) -> set[str]:
 
 
 def prerequisites(paths: list[Path]) -> dict[Path, set[Path]]:
-    """Return, for each notebook, the others among ``paths`` that save a table which it reads."""
+    """Return, for each notebook, the others among ``paths`` that must run before it."""
     saved = {path: tables(path, "save_table") for path in paths}
     read = {path: tables(path, "read_table") for path in paths}
-    return {
-        path: {other for other in paths if other != path and saved[other] & read[path]}
-        for path in paths
-    }
+    needs = {}
+    for path in paths:
+        others = set(paths) - {path}
+        writers = {other for other in others if saved[other] & read[path]}
+        needs[path] = others if path.name == FIRST_PAGE else writers
+    return needs
 
 
 def run_all(paths: list[Path], n_jobs: int) -> None:
     """Start each notebook as soon as a process is free and its prerequisites have run."""
     order = TopologicalSorter(prerequisites(paths))
     order.prepare()
-    running: dict[Future[None], Path] = {}
+    running: dict[Future[float], Path] = {}
+    n_done = 0
     with ProcessPoolExecutor(min(n_jobs, len(paths))) as pool:
         while order.is_active():
             running |= {pool.submit(run, path): path for path in order.get_ready()}
@@ -96,6 +102,9 @@ def run_all(paths: list[Path], n_jobs: int) -> None:
                     pool.shutdown(cancel_futures=True)
                     raise SystemExit(f"{path.name} failed, and is left as it was.\n{error}")
                 order.done(path)
+                n_done += 1
+                progress = f"[{n_done}/{len(paths)}]"
+                print(f"{progress} {path.name} ran in {finished.result():.0f} s", flush=True)
 
 
 def main() -> None:
