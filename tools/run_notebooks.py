@@ -18,10 +18,13 @@ import papermill
 ROOT = Path(__file__).resolve().parent.parent
 FIRST_PAGE = "00_start_here.ipynb"
 # What JupyterLab folds away for each of the tags that the HTML book folds by.
+# It reads `collapsed` for the outputs, where other front ends read `outputs_hidden`.
 FOLDED = {
-    "hide-input": {"source_hidden": True},
-    "hide-cell": {"source_hidden": True, "outputs_hidden": True},
+    "hide-input": {"jupyter": {"source_hidden": True}},
+    "hide-cell": {"collapsed": True, "jupyter": {"source_hidden": True, "outputs_hidden": True}},
 }
+# JupyterLab shows the first line of a folded cell, so that line must not give the answer away.
+SOLUTION_COVER = "# Solution (click to unfold)\n"
 
 
 def joined(outputs: list[nbformat.NotebookNode]) -> list[nbformat.NotebookNode]:
@@ -46,10 +49,11 @@ def tidy(notebook: nbformat.NotebookNode) -> None:
         cell.id = f"cell-{number}"
         cell.metadata = {"tags": tags} if tags else {}
         for tag in FOLDED.keys() & tags:
-            cell.metadata["jupyter"] = FOLDED[tag]
+            cell.metadata.update(FOLDED[tag])
+        if "solution" in tags:
+            cell.source = SOLUTION_COVER + cell.source.removeprefix(SOLUTION_COVER)
         if cell.cell_type == "code":
-            # A widget needs a kernel: stored, it would show as a dead one.
-            cell.outputs = [] if "remove-cell" in tags else joined(cell.outputs)
+            cell.outputs = joined(cell.outputs)
 
 
 def run(path: Path) -> float:
