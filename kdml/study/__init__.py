@@ -12,5 +12,6 @@ from kdml.study.comparison import compare
 from kdml.study.plotting import plot
 from kdml.study.protocol import methods
 from kdml.study.stats import summarise, versus
+from kdml.study.wide import wide_tables
 
-__all__ = ["compare", "methods", "plot", "summarise", "versus"]
+__all__ = ["compare", "methods", "plot", "summarise", "versus", "wide_tables"]

@@ -5,7 +5,7 @@ from zipfile import ZipFile
 
 import pytest
 
-from experiments import downloads
+from kdml.study import wheels
 
 
 @pytest.fixture
@@ -18,27 +18,30 @@ def toy_index(tmp_path, monkeypatch):
             "toy-1.0.dist-info/METADATA", "Metadata-Version: 2.1\nName: toy\nVersion: 1.0"
         )
         archive.writestr("toy-1.0.dist-info/WHEEL", "Wheel-Version: 1.0\nTag: py3-none-any")
-    checksum = hashlib.sha256(wheel.read_bytes()).hexdigest()
     monkeypatch.setenv("PIP_NO_INDEX", "1")
     monkeypatch.setenv("PIP_FIND_LINKS", str(tmp_path))
-    monkeypatch.setattr(downloads, "FOLDER", tmp_path / "downloads")
-    monkeypatch.setattr(downloads, "WHEELS", {"toy": downloads.Wheel("1.0", checksum)})
+    monkeypatch.setattr(wheels, "FOLDER", tmp_path / "downloads")
     return wheel
 
 
-def test_a_wheel_is_downloaded_once_and_checked_at_every_use(toy_index):
-    with downloads.open_wheel("toy") as archive:
+@pytest.fixture
+def toy(toy_index):
+    return wheels.Wheel("toy", "1.0", hashlib.sha256(toy_index.read_bytes()).hexdigest())
+
+
+def test_a_wheel_is_downloaded_once_and_checked_at_every_use(toy_index, toy):
+    with toy.open() as archive:
         assert archive.read("toy/data.txt") == b"rows"
     toy_index.unlink()
-    with downloads.open_wheel("toy") as archive:
+    with toy.open() as archive:
         assert archive.read("toy/data.txt") == b"rows"
-    (downloads.FOLDER / "toy-1.0.whl").write_bytes(b"not the wheel")
+    (wheels.FOLDER / "toy-1.0.whl").write_bytes(b"not the wheel")
     with pytest.raises(OSError, match="SHA-256"):
-        downloads.open_wheel("toy")
+        toy.open()
 
 
-def test_a_failed_download_names_the_package_and_leaves_nothing(toy_index):
+def test_a_failed_download_names_the_package_and_leaves_nothing(toy_index, toy):
     toy_index.unlink()
     with pytest.raises(OSError, match="could not download toy==1.0"):
-        downloads.open_wheel("toy")
-    assert list(downloads.FOLDER.iterdir()) == []
+        toy.open()
+    assert list(wheels.FOLDER.iterdir()) == []
