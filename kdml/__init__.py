@@ -2,8 +2,12 @@
 
 import lazy_loader
 
+from kdml._storage.legacy.finder import install_finder
+
 __version__ = "1.1.0"
 
 # ``__init__.pyi`` lists the names. Each is imported on first use, so that `kdml --help` does not
 # wait for scikit-learn and numba.
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+
+install_finder()  # so that the pickles of earlier releases open

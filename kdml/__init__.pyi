@@ -11,7 +11,7 @@ from ._learners.itml import ITML as ITML
 from ._learners.kdml import KDML as KDML
 from ._learners.lmnn import LMNN as LMNN
 from ._learners.multi_metric import MultiMetricLMNN as MultiMetricLMNN
-from ._loading import load as load
+from ._storage.loading import load as load
 from .exceptions import TableWarning as TableWarning
 
 __version__: str

@@ -12,17 +12,18 @@ import kdml
 ROOT = Path(__file__).parent.parent
 SHARED = {"_table", "_core", "exceptions"}
 MAY_IMPORT = {
+    "": {"_storage"},
     "__main__": {"_cli"},
-    "_cli": {"_io", "_cases", "_loading", *SHARED},
-    "_loading": {"paper", "_cases", *SHARED},
-    "study": {"paper", "datasets", *SHARED},
-    "paper": SHARED,
-    "_cases": SHARED,
+    "_cli": {"_io", "_cases", "_storage", *SHARED},
+    "study": {"_learners", "_storage", "paper", "datasets", *SHARED},
+    "_learners": {"_solver", "_storage", "paper", *SHARED},
+    "_cases": {"_storage", "paper", *SHARED},
+    "_storage": {"paper", *SHARED},
+    "_solver": {"paper", "_core", "exceptions"},
+    "paper": {"_core", "exceptions"},
     "_io": {"datasets", *SHARED},
     "_table": SHARED,
     "_core": {"exceptions"},
-    "_estimators": {"_released"},
-    "_math": {"_released"},
 }
 
 

@@ -14,7 +14,7 @@ from kdml._cases.explain.explain import explain
 from kdml._cases.explain.search import Selection, find_cases
 from kdml._cases.explain.similar import similar
 from kdml._cases.explain.why import why
-from kdml._cases.model import model_file
+from kdml._cases.model import record
 from kdml._cases.model.casebook import Casebook
 from kdml._cases.model.cells import NewRows
 from kdml._cases.model.conformal import Calibration
@@ -25,13 +25,16 @@ from kdml._cases.model.vote import Vote
 from kdml._cases.trust.audit import audit
 from kdml._cases.trust.shift import warn_of_shifted_columns
 from kdml._cases.trust.unusual import unusual
+from kdml._storage import Record
+from kdml._storage.packing import write_record
+from kdml._storage.recorded import Recorded
 from kdml._table import Schema, query_table, set_schema
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
-class CaseModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+class CaseModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Recorded, BaseEstimator):
     """A model's explanations, plots and file, in the user's names, values and row labels.
 
     A subclass's `fit` checks its input, computes a `Fitted`, and ends by calling `install`.
@@ -43,6 +46,7 @@ class CaseModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
     vote_: Vote
     calibration_: Calibration | None
     n_samples_metric_: int
+    _stored = ("schema_", "space_", "casebook_", "vote_", "calibration_", "n_samples_metric_")
 
     @property
     def cases_(self) -> pd.DataFrame:
@@ -260,8 +264,15 @@ class CaseModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         people who may see them. A dict of JSON values in ``metadata_`` is saved too. If writing
         fails, a file already at `path` stays whole.
         """
-        metadata = getattr(self, "metadata_", {})
-        model_file.save(path, fitted_parts(self), self.get_params(), metadata)
+        check_is_fitted(self)
+        write_record(path, self.__record__() | {"metadata": getattr(self, "metadata_", {})})
+
+    def _members(self) -> Record:
+        return record.pack(fitted_parts(self)) if hasattr(self, "space_") else {}
+
+    def _set_members(self, members: Record) -> None:
+        if "schema" in members:
+            install(self, record.unpack(members))
 
     @property
     def _n_features_out(self) -> int:

@@ -14,7 +14,6 @@ from kdml._cases.model.casebook import Casebook
 from kdml._cases.model.conformal import calibrate
 from kdml._cases.model.fitted import Fitted
 from kdml._cases.model.vote import Vote, winners
-from kdml._cases.old_pickles import take_fitted
 from kdml._core.parameters import check_number
 from kdml._table import accuracy, as_frame, check_training, list_values
 
@@ -138,13 +137,6 @@ class KDMLClassifier(ClassifierMixin, CaseModel):
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the share of rows that are predicted rightly. y may be any labels `fit` takes."""
         return accuracy(self, X, y, sample_weight)
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        state = dict(state)
-        fitted = take_fitted(state)
-        super().__setstate__(state)
-        if fitted is not None:
-            install(self, fitted)
 
 
 def class_weights(given: Any, classes: np.ndarray, codes: np.ndarray) -> np.ndarray:

@@ -1,7 +1,6 @@
 """What the learners of one linear map share: the distances that follow from it (chapter 1)."""
 
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,8 +9,9 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from kdml._learners.model_file import Saveable
+from kdml._learners.records import Saveable
 from kdml._solver.solving import principal_rows
+from kdml._storage.recorded import Recorded
 from kdml._table import Schema, query_table
 
 _MAX_SCALE = 1e100  # sums of the squares of larger values, or of their inverses, may overflow
@@ -42,7 +42,7 @@ class LinearMetric(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Saveable):
         scikit-learn's neighbours or clusterings; `transform` before them is much faster.
         """
         check_is_fitted(self)
-        return partial(mapped_distance, self.components_.copy())
+        return LearnedDistance(self.components_.copy())
 
     def pair_distance(self, pairs: ArrayLike) -> np.ndarray:
         """Return the learned distance, not squared, between the two rows of each pair.
@@ -77,6 +77,18 @@ class LinearMetric(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Saveable):
         tags = super().__sklearn_tags__()
         tags.target_tags.required = True
         return tags
+
+
+class LearnedDistance(Recorded):
+    """`mapped_distance` under one map, as a function whose pickle every later release opens."""
+
+    _stored = ("components_",)
+
+    def __init__(self, L: np.ndarray) -> None:
+        self.components_ = L
+
+    def __call__(self, u: ArrayLike, v: ArrayLike, squared: bool = False) -> float:
+        return mapped_distance(self.components_, u, v, squared)
 
 
 def mapped_distance(L: np.ndarray, u: ArrayLike, v: ArrayLike, squared: bool = False) -> float:

@@ -16,7 +16,7 @@ from kdml._learners.lmnn import (
     store_solution,
     warn_of_small_classes,
 )
-from kdml._learners.model_file import Saveable
+from kdml._learners.records import Saveable
 from kdml._table import accuracy, check_training, query_table, set_schema
 from kdml.paper.energy import energies
 
@@ -115,8 +115,3 @@ class EnergyClassifier(ClassifierMixin, Saveable):
             learned_targets=self.targets == "learned",
             margin=self.margin,
         )
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        if "_problem" in state:  # pickled by release 1.0
-            state["problem_"] = state.pop("_problem")
-        super().__setstate__(state)

@@ -14,7 +14,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from kdml._core.parameters import check_choice, check_number
-from kdml._learners.model_file import Saveable
+from kdml._learners.records import Saveable
 from kdml._table import TrainingTable, check_training, query_table, set_schema
 from kdml.paper.densities import KINDS, MAX_NODES, ColumnCounts, Densities
 
@@ -170,12 +170,6 @@ class DensityFeatures(TransformerMixin, Saveable):
 
     def __sklearn_tags__(self) -> Tags:
         return table_tags(super().__sklearn_tags__())
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        if "_densities" in state:  # pickled by release 1.0
-            densities = state.pop("_densities")
-            state["feature_map_"] = FeatureMap(densities, state["kind"], state["raw_weight"])
-        super().__setstate__(state)
 
 
 def fit_checked(estimator: DensityFeatures, training: TrainingTable) -> None:

@@ -12,7 +12,7 @@ from kdml._core.sampling import stratified_sample
 from kdml._core.threads import pieces
 from kdml._learners.features import DensityFeatures, fit_checked, make_feature_map, table_tags
 from kdml._learners.lmnn import LMNN, MAX_COLUMNS, check_parameters, warn_of_small_classes
-from kdml._learners.model_file import Saveable
+from kdml._learners.records import Saveable
 from kdml._table import (
     TrainingTable,
     check_training,
@@ -254,12 +254,6 @@ class KDML(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Saveable):
 
     def __sklearn_tags__(self) -> Tags:
         return table_tags(super().__sklearn_tags__())
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        """Give a pickle from release 1.0 today's names, and the parameters added since."""
-        if "_n_features_out" in state:
-            state["n_features_out_"] = state.pop("_n_features_out")
-        super().__setstate__(KDML().get_params() | state)
 
 
 def _refuse_width(training: TrainingTable, n_features: int) -> None:

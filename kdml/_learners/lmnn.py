@@ -196,10 +196,6 @@ class LMNN(LinearMetric):
             )
         return self.components_
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        """Give a pickle from an earlier release the defaults of the parameters added since."""
-        super().__setstate__(LMNN().get_params() | state)
-
 
 def learn_metric(
     lmnn: LMNN, X: np.ndarray, y: np.ndarray, start: np.ndarray | None = None

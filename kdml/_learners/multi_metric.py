@@ -13,7 +13,7 @@ from kdml._core.parameters import check_choice, check_number
 from kdml._core.threads import one_blas_thread, pieces
 from kdml._learners.base import require_numbers
 from kdml._learners.lmnn import LMNN, MAX_ROWS, check_parameters, warn_of_small_classes
-from kdml._learners.model_file import Saveable
+from kdml._learners.records import Saveable
 from kdml._solver import multi_metric
 from kdml._solver.solving import principal_rows
 from kdml._table import accuracy, check_training, query_table, set_schema

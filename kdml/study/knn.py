@@ -7,10 +7,11 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from kdml._storage.recorded import Recorded
 from kdml.paper.ties import knn_predict
 
 
-class KNN(ClassifierMixin, BaseEstimator):
+class KNN(ClassifierMixin, Recorded, BaseEstimator):
     """Euclidean k-NN. Unlike scikit-learn's, its answers do not depend on the order of the rows."""
 
     def __init__(self, n_neighbors: int = 3) -> None:

@@ -9,12 +9,15 @@ from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
+from kdml._storage.recorded import Recorded
 from kdml._table import Schema, silence_table_warnings
 from kdml._table.checks import looks_like_id
 
 
-class OneHot(ColumnTransformer):
+class OneHot(Recorded, ColumnTransformer):
     """A ColumnTransformer that first reads any table into numbers and categories, as KDML does."""
+
+    _stored = ("schema_",)
 
     def fit_transform(self, X: Any, y: Any = None, **params: Any) -> np.ndarray:
         with silence_table_warnings():

@@ -68,7 +68,7 @@ def test_a_loaded_model_is_the_same_model(model, path):
     assert_frame_equal(loaded.column_importance(), model.column_importance())
     assert loaded.get_params() == model.get_params()
     assert loaded.metadata_ == model.metadata_
-    assert loaded.file_info_ == {"format": 2, "kdml": kdml.__version__}
+    assert loaded.file_info_ == {"format": 3, "kdml": kdml.__version__}
     assert {name for name in vars(model) if name[0] != "_"} <= set(vars(loaded))
     first = path.read_bytes()
     loaded.save(path)
@@ -263,8 +263,8 @@ def test_a_foreign_file_is_refused(path, content, hint):
 
 
 def test_a_newer_file_is_refused(path):
-    rewrite(path, "kdml.json", lambda _: '{"format": 3, "kdml": "7.1"}')
-    with pytest.raises(ValueError, match=r"newer format 3 \(written by kdml 7.1\).*Upgrade"):
+    rewrite(path, "kdml.json", lambda _: '{"format": 9, "kdml": "7.1"}')
+    with pytest.raises(ValueError, match=r"newer format 9 \(written by kdml 7.1\).*Upgrade"):
         kdml.load(path)
 
 

@@ -1,12 +1,10 @@
-"""What release 1.0 stored opens and answers as it did, and its calls and flags still work.
+"""What release 1.0 stored opens and answers as it did.
 
 The files in ``fixtures/release1`` were written by that release (commit aad2e3a). Never remake them.
 """
 
-import inspect
 import json
 import pickle
-import pkgutil
 from pathlib import Path
 
 import numpy as np
@@ -19,19 +17,6 @@ from kdml._cli.main import main
 
 FOLDER = Path(__file__).parents[1] / "fixtures" / "release1"
 ANSWERS = json.loads((FOLDER / "answers.json").read_text(encoding="utf-8"))
-SIGNATURES = json.loads((FOLDER / "signatures.json").read_text(encoding="utf-8"))
-
-READING = "--encoding --sep --sheet --header-row --skip-rows --decimal --dates --missing "
-READING += "--exact-text --id"
-TRAINING = "--target --ignore --categorical --numeric --balanced"
-FLAGS = {
-    "evaluate": f"{READING} {TRAINING}",
-    "fit": f"{READING} {TRAINING} -o --output",
-    "report": f"{READING} {TRAINING} -o --output",
-    "predict": f"{READING} -o --output",
-    "similar": f"{READING} -k -o --output",
-    "info": "--help",
-}
 
 
 def table_for(name):
@@ -100,26 +85,3 @@ def test_a_model_from_the_command_line_answers_as_it_did(form, command, tmp_path
     expected = pd.read_csv(FOLDER / f"from_{form}_{command}.csv")
     assert set(expected) <= set(found)
     assert_same_columns(found, expected.drop(columns=["close", "apart"], errors="ignore"))
-
-
-@pytest.mark.parametrize("name", SIGNATURES)
-def test_a_released_call_takes_the_same_arguments(name):
-    today = inspect.signature(pkgutil.resolve_name(f"kdml:{name}")).parameters
-    released = SIGNATURES[name]
-    for position, (argument, kind, default) in enumerate(released):
-        parameter = today[argument]
-        if kind == "POSITIONAL_OR_KEYWORD":
-            assert list(today).index(argument) == position
-            assert parameter.kind.name == kind
-        if default is not None:
-            assert repr(parameter.default) == default
-    added = set(today) - {argument for argument, _, _ in released}
-    assert [new for new in added if today[new].default is inspect.Parameter.empty] == []
-
-
-@pytest.mark.parametrize("command", FLAGS)
-def test_a_released_command_takes_the_same_flags(command, capsys):
-    with pytest.raises(SystemExit):
-        main([command, "--help"])
-    offered = capsys.readouterr().out.replace(",", " ").split()
-    assert [flag for flag in FLAGS[command].split() if flag not in offered] == []

@@ -50,7 +50,7 @@ def assert_same(found, expected):
         np.testing.assert_array_equal(found.toarray(), expected.toarray())
     elif hasattr(expected, "__dict__"):
         assert type(found) is type(expected)
-        assert_same(found.__getstate__(), expected.__getstate__())
+        assert_same(*(vars(each) | {"_kept": None} for each in (found, expected)))  # a cache
     else:
         np.testing.assert_array_equal(found, expected, strict=isinstance(expected, np.ndarray))
 
@@ -68,7 +68,7 @@ def test_an_estimator_comes_back_whole(name, tmp_path):
     loaded = kdml.load(tmp_path / "saved.kdml")
     assert_same(loaded, estimator)
     np.testing.assert_array_equal(answers(loaded), answers(estimator))
-    assert loaded.file_info_ == {"format": 2, "kdml": kdml.__version__}
+    assert loaded.file_info_ == {"format": 3, "kdml": kdml.__version__}
 
 
 @pytest.mark.parametrize("name", ESTIMATORS)

@@ -2,16 +2,27 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Protocol
 
 import numpy as np
 
 from kdml._cases.model.curves import Curves
 from kdml._cases.model.trend import Trend
-from kdml._cases.released_features import ReleasedFeatures
 from kdml._core.threads import one_blas_thread, pieces
 from kdml._table import Schema
 
 _BLOCK_CELLS = 2**22  # features held at once
+
+
+class Expansion(Protocol):
+    """Features of encoded rows. `fit` makes `Curves`, and a stored model may have another kind."""
+
+    @property
+    def feature_columns(self) -> np.ndarray:
+        """The position of the column that each feature comes from, with shape (n_features,)."""
+
+    def features(self, table: np.ndarray) -> np.ndarray:
+        """Return the features (n_rows, n_features) of encoded rows."""
 
 
 @dataclass(frozen=True)
@@ -22,7 +33,7 @@ class Space:
     ----------
     schema : Schema
         Turns a user's table into an encoded one.
-    expansion : Curves, or ReleasedFeatures for a model of release 1.0
+    expansion : Expansion
         Turns encoded rows into features, each of which depends on one column.
     components : ndarray of shape (n_dimensions, n_features)
         Turns features into vectors.
@@ -32,7 +43,7 @@ class Space:
     """
 
     schema: Schema
-    expansion: Curves | ReleasedFeatures
+    expansion: Expansion
     components: np.ndarray
     bandwidths: np.ndarray
     trend: Trend | None = None

@@ -8,7 +8,7 @@ import json
 import math
 import os
 import zipfile
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, BinaryIO, TypeVar
 
@@ -16,9 +16,7 @@ import numpy as np
 
 from kdml import __version__
 from kdml._core.files import replacing
-
-# Raise this when a file's contents, or what is computed from them, change; keep reading the old.
-NEWEST_FORMAT = 2
+from kdml._storage import FORMAT
 
 _HEADER = "kdml.json"
 _FIRST_NAME_AT = 30  # the byte at which a ZIP archive names its first member
@@ -39,19 +37,18 @@ class Refusal(ValueError):
     """A file is not to be read, for a reason other than damage. The text follows its name."""
 
 
-def write_archive(path: str | os.PathLike[str], header: Header, arrays: Mapping[str, Any]) -> None:
+def write_archive(path: str | os.PathLike[str], header: Header, arrays: Arrays) -> None:
     """Write an archive, whole or not at all.
 
     Parameters
     ----------
     path : str or path
     header : dict
-        JSON values, with the file's ``format``. The version of ``kdml`` is added.
-    arrays : dict from name to array or number
+        JSON values, with the file's ``format`` and the version of ``kdml``.
+    arrays : dict from name to array
         Each becomes the member ``NAME.npy``.
     """
-    stamped = {"format": header["format"], "kdml": __version__} | header
-    text = json.dumps(stamped, allow_nan=False)
+    text = json.dumps(header, allow_nan=False)
     with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
         archive.writestr(_entry(_HEADER), text)
         for name, array in arrays.items():
@@ -125,10 +122,10 @@ def _check_sizes(archive: zipfile.ZipFile, file_size: int) -> None:
 
 def _read_header(archive: zipfile.ZipFile) -> Header:
     header = json.loads(archive.read(_HEADER))
-    if header["format"] > NEWEST_FORMAT:
+    if header["format"] > FORMAT:
         raise Refusal(
             f"is in the newer format {header['format']} (written by kdml {header.get('kdml')}), "
-            f"and kdml {__version__} reads up to format {NEWEST_FORMAT}. Upgrade kdml."
+            f"and kdml {__version__} reads up to format {FORMAT}. Upgrade kdml."
         )
     return header
 
@@ -144,31 +141,3 @@ def _read_array(archive: zipfile.ZipFile, name: str) -> np.ndarray:
         raise ValueError(f"{name} does not have the size that it claims.")
     stream.seek(0)
     return np.load(stream, allow_pickle=False)
-
-
-def pack_parameters(parameters: Mapping[str, Any], to_json: Callable[[Any], Any]) -> Header:
-    """Return an estimator's parameters as JSON, given what turns one scalar into a JSON value."""
-
-    def pack(value: Any) -> Any:
-        if value is None or isinstance(value, np.random.RandomState):
-            return None
-        if isinstance(value, Mapping):  # JSON would turn its keys into text
-            return {"pairs": [[to_json(key), to_json(item)] for key, item in value.items()]}
-        if np.iterable(value) and not isinstance(value, str | bytes):
-            return [to_json(item) for item in value]
-        return to_json(value)
-
-    return {name: pack(value) for name, value in parameters.items()}
-
-
-def unpack_parameters(
-    packed: Header, from_json: Callable[[Any], Any] = lambda value: value
-) -> dict[str, Any]:
-    """Reverse `pack_parameters`, given what reverses its `to_json`."""
-
-    def unpack(value: Any) -> Any:
-        if isinstance(value, dict) and "pairs" in value:
-            return {from_json(key): from_json(item) for key, item in value["pairs"]}
-        return list(map(from_json, value)) if isinstance(value, list) else from_json(value)
-
-    return {name: unpack(value) for name, value in packed.items()}

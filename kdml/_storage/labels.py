@@ -13,12 +13,11 @@ from zoneinfo import ZoneInfo
 import numpy as np
 import pandas as pd
 
-from kdml._core.archive import Header
+from kdml._storage.archive import Header
 from kdml._table.spelling import to_json_value
 from kdml._table.wording import list_values
 
 _MAX_CLASS_BYTES = 2**28  # a damaged dtype must not claim all memory
-_ZONED = re.compile(r"datetime64\[(?P<unit>\w+), (?P<zone>.*)\]", re.DOTALL)
 _ZONE_FILE = re.compile(r"tzfile\('(?:.*/zoneinfo/)?(.*)'\)")  # as dateutil names its zones
 
 # A value that JSON lacks is written as {tag: content}. For each tag: the type, how to write it,
@@ -77,7 +76,7 @@ def pack_classes(classes: np.ndarray) -> Header:
     values = classes.astype(np.int64).tolist() if is_time else list(map(pack_value, classes))
     packed = {"dtype": classes.dtype.str, "values": values}
     if not np.array_equal(unpack_classes(packed), classes):
-        warnings.warn(f"The classes ({list_values(classes)}) are saved as text.", stacklevel=4)
+        warnings.warn(f"The classes ({list_values(classes)}) are saved as text.", stacklevel=5)
     return packed
 
 
@@ -100,7 +99,7 @@ def pack_index(labels: pd.Index) -> list[Header]:
 
 
 def unpack_index(packed: list[Header]) -> pd.Index:
-    """Reverse `pack_index`, or what format 1 wrote in its place."""
+    """Reverse `pack_index`."""
     levels = [_unpack_level(level).rename(unpack_value(level["name"])) for level in packed]
     return levels[0] if len(levels) == 1 else pd.MultiIndex.from_arrays(levels)
 
@@ -108,7 +107,7 @@ def unpack_index(packed: list[Header]) -> pd.Index:
 def _pack_level(level: pd.Index) -> Header:
     if isinstance(level, pd.DatetimeIndex) and level.tz is not None:
         offsets = level.tz_localize(None) - level.tz_convert(None)
-        zone = _find_zone(str(level.tz), level.tz_convert("UTC"), offsets)
+        zone = find_zone(str(level.tz), level.tz_convert("UTC"), offsets)
         name = zone.key if isinstance(zone, ZoneInfo) else zone.utcoffset(None).total_seconds()
         return _pack_level(level.tz_convert(None)) | {"zone": name}
     if isinstance(level, pd.DatetimeIndex | pd.TimedeltaIndex):
@@ -126,7 +125,7 @@ def _pack_level(level: pd.Index) -> Header:
     is_changed = (_unpack_level(packed) != level.astype(object)) & level.notna()
     if is_changed.any():
         warnings.warn(
-            f"Row labels ({list_values(level[is_changed])}) are saved as text.", stacklevel=5
+            f"Row labels ({list_values(level[is_changed])}) are saved as text.", stacklevel=6
         )
     return packed
 
@@ -142,24 +141,13 @@ def _unpack_level(packed: Header) -> pd.Index:
         with suppress(KeyError):  # this machine may not know the zone; the instants stay right
             return times.tz_localize("UTC").tz_convert(ZoneInfo(zone))
         return times.tz_localize("UTC")
-    zoned = _ZONED.fullmatch(packed["dtype"])
-    if zoned:
-        return _unpack_zoned_text(packed["values"], zoned["unit"], zoned["zone"])
     values = np.fromiter(map(unpack_value, packed["values"]), object)
     if packed["dtype"] == "object":
         return pd.Index(values, dtype=object, tupleize_cols=False)
     return pd.Index(values.tolist(), dtype=packed["dtype"], tupleize_cols=False)
 
 
-def _unpack_zoned_text(values: list[str | None], unit: str, zone_name: str) -> pd.Index:
-    """Read format 1's times: text with its offset, and a zone's name that may mean nothing."""
-    offsets = pd.TimedeltaIndex([v and dt.datetime.fromisoformat(v).utcoffset() for v in values])
-    clocks = pd.DatetimeIndex([v and re.sub(r"[+-][\d:.]+$", "", v) for v in values])
-    instants = (clocks - offsets).as_unit(unit).tz_localize("UTC")
-    return instants.tz_convert(_find_zone(zone_name, instants, offsets))
-
-
-def _find_zone(
+def find_zone(
     name: str, instants: pd.DatetimeIndex, offsets: pd.TimedeltaIndex
 ) -> ZoneInfo | dt.timezone:
     """Return a zone in which the `instants` have these `offsets` from UTC, or failing that, UTC."""

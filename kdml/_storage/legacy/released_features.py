@@ -7,9 +7,11 @@ frequencies, and the mean of each other feature. No new model is fitted this way
 
 from dataclasses import dataclass
 from enum import IntEnum
+from typing import Self
 
 import numpy as np
 
+from kdml._storage import Record
 from kdml.paper.densities import ColumnCounts, Densities
 
 _WAVE_SCALE = 1.2
@@ -48,6 +50,34 @@ class ReleasedFeatures:
     layout: np.ndarray
     contrasts: np.ndarray
 
+    @classmethod
+    def from_members(cls, record: Record, categorical: np.ndarray) -> Self:
+        """Reverse `members`, given the mask of the categorical columns."""
+        ends = np.cumsum(record["density_sizes"])[:-1]
+        values = np.split(record["density_values"], ends)
+        ranks = np.split(record["density_ranks"], ends)
+        counts = np.split(record["density_counts"], ends)
+        columns = [
+            ColumnCounts(
+                values=values[d],
+                nodes=ranks[d],
+                counts=counts[d],
+                categorical=bool(is_categorical),
+                ranks=True,
+                binned=bool(record["density_binned"][d]),
+            )
+            for d, is_categorical in enumerate(categorical)
+        ]
+        densities = Densities.from_counts(record["density_prior"], columns)
+        return cls(
+            densities, record["bandwidths"], record["limits"], record["layout"], record["contrasts"]
+        )
+
+    def members(self) -> Record:
+        """Return the members that hold these features, besides the space's ``bandwidths``."""
+        members = {"limits": self.limits, "layout": self.layout, "contrasts": self.contrasts}
+        return members | density_members(self.densities)
+
     @property
     def feature_columns(self) -> np.ndarray:
         """The position of the column that each feature comes from, with shape (n_features,)."""
@@ -73,6 +103,19 @@ class ReleasedFeatures:
                 low, high, mean, sd = self.limits[d]
                 out[start:stop] = np.nan_to_num(np.clip(x, low, high) - mean) / sd
         return out.T
+
+
+def density_members(densities: Densities) -> Record:
+    """Return the members that hold the class counts, with all the columns' arrays end to end."""
+    columns = densities.columns
+    return {
+        "density_prior": densities.prior,
+        "density_sizes": np.array([len(column.values) for column in columns]),
+        "density_binned": np.array([column.binned for column in columns]),
+        "density_values": np.concatenate([column.values for column in columns]),
+        "density_ranks": np.concatenate([column.nodes for column in columns]),
+        "density_counts": np.concatenate([column.counts for column in columns]),
+    }
 
 
 def _value_shares(column: ColumnCounts) -> np.ndarray:
