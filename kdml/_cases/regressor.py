@@ -14,7 +14,7 @@ from kdml._cases.model.conformal import Calibration, calibrate
 from kdml._cases.model.fitted import Fitted
 from kdml._cases.model.vote import Vote
 from kdml._cases.model.wild import check_tame, tame_range
-from kdml._table import as_frame, check_amounts
+from kdml._table import as_frame, check_amounts, check_order
 
 
 class KDMLRegressor(RegressorMixin, CaseModel):
@@ -38,10 +38,6 @@ class KDMLRegressor(RegressorMixin, CaseModel):
 
     Attributes
     ----------
-    bandwidths_ : ndarray of shape (n_features,)
-        Of the densities, in ranks from 0 to 1; NaN for a categorical column.
-    components_ : ndarray of shape (n_components, n_expanded_features)
-        The linear map from the columns' features to the vectors that `transform` returns.
     n_samples_metric_ : int
         How many rows the distance was learned on.
 
@@ -78,19 +74,18 @@ class KDMLRegressor(RegressorMixin, CaseModel):
 
     def fit(self, X: Any, y: Any) -> Self:
         """Learn the distance, the adjustments and the vote from a table X and its amounts y."""
-        X = as_frame(X)
-        check_size(X, self.max_samples)
-        training = check_amounts(X, y, self.categorical)
+        check_size(as_frame(X), self.max_samples)
+        training = check_amounts(X, y, self.categorical, leave_out=True)
         amounts = training.amounts
         limits = tame_range(amounts)
-        is_tame = check_tame(amounts, X.index, limits, "those cases get no vote")
+        is_tame = check_tame(amounts, training.index, limits, "those cases get no vote")
         table = training.table if is_tame.all() else training.table[is_tame]  # a copy can be large
 
         settings = Settings(self.max_samples, self.random_state, self.verbose, self._recipe)
         learned = learn(training.schema, table, amount_forms(amounts[is_tame]), settings)
         vote = Vote(learned.tail, amount_range=limits)
         calibration = _calibrate(learned, vote, amounts[is_tame])
-        casebook = Casebook.of(learned.space, training.table, X.index, amounts, None)
+        casebook = Casebook.of(learned.space, training.table, training.index, amounts, None)
         install(self, Fitted(learned.space, casebook, vote, learned.n_samples, calibration))
         return self
 
@@ -121,6 +116,11 @@ class KDMLRegressor(RegressorMixin, CaseModel):
         if self.casebook_.outcomes.min() >= 0:
             intervals[:, 0] = np.maximum(intervals[:, 0], np.minimum(amounts, 0))
         return intervals
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the share of the amounts' variance that the predictions explain, R squared."""
+        check_order(X, y)
+        return super().score(X, y, sample_weight)
 
     def _amounts_and_spread(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
         table = self._encode(X)

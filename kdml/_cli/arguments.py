@@ -152,7 +152,7 @@ def _add_training_table(parser: argparse.ArgumentParser) -> None:
         "--task",
         type=lambda word: _TASK_SYNONYMS.get(word, word),
         choices=["classes", "amounts"],
-        help="what the target holds (default: classes, unless it cannot be)",
+        help="what the target holds (default: numbers are amounts, unless they are few or codes)",
     )
     parser.add_argument("--id", metavar="COLUMN", help="a column that only names the rows")
     _add_columns(parser, "--ignore", "leave these columns out")

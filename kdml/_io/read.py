@@ -14,8 +14,8 @@ from kdml._io.notes import Notes, taking_notes
 from kdml._io.options import ReadOptions, Style
 from kdml._io.table import ROW as ROW
 from kdml._io.table import FileTable
-from kdml._io.target import choose_task, read_classes, rows_with_outcome
-from kdml._table import Column, Schema
+from kdml._io.target import may_hold_amounts, note_task, read_classes, rows_with_outcome
+from kdml._table import Column, Schema, infer_task
 from kdml._table.wording import list_rows, list_values, quote, warn
 from kdml.exceptions import Note, ReadError, TableWarning
 
@@ -127,7 +127,10 @@ def read_training(path: str, options: ReadOptions) -> TrainingFile:
         id_column = file.find_one(options.id)
         if target == id_column:
             raise ReadError(f"{quote(target)} cannot be both the target and the ID.")
-        task = options.task or choose_task(file.column(target), options.exact_text, notes)
+        task = options.task
+        if task is None:
+            may_be_amounts = may_hold_amounts(file.column(target), options.exact_text)
+            task = "amounts" if may_be_amounts else "classes"
         file.keep_rows(rows_with_outcome(file.column(target), task, notes))
 
         unused = {target, id_column, *file.find_all(options.ignore)}
@@ -136,10 +139,15 @@ def read_training(path: str, options: ReadOptions) -> TrainingFile:
             X = file.read_by_guessing(names, keep_empty=False, amounts=target)
             y = X.pop(target)
         else:
-            y = read_classes(file.column(target), options.exact_text, notes)
             X = file.read_by_guessing(names, keep_empty=False)
         if X.columns.empty:
             raise ReadError(f"There is no column to predict {quote(target)} from.")
+        if task == "amounts" and options.task is None:
+            task = infer_task(y, X)
+        if task == "classes":
+            y = read_classes(file.column(target), options.exact_text, notes)
+        if options.task is None:
+            note_task(task, y, notes)
 
         labels = file.row_labels(id_column)
         repeats = X.index[labels.duplicated() & (labels != "")]
@@ -159,7 +167,8 @@ def read_new(
     schema = model.schema_
     remembered = Style.from_metadata(getattr(model, "metadata_", {}))
     target_name = options.target or remembered.target
-    learned_names = [str(name) for name in schema.names]
+    columns = [column for column in schema.columns if not column.left_out]
+    learned_names = [str(column.name) for column in columns]
     with taking_notes() as notes:
         wanted = [*learned_names, *filter(None, [options.id or remembered.id, target_name])]
         file = FileTable(path, options, wanted, remembered, notes)
@@ -167,19 +176,22 @@ def read_new(
         target = _find_target(file, target_name) if with_target else None
         by_position = options.header_row == 0 or not schema.named
         offered = [name for name in file.names if name != target]
+        if by_position and len(offered) == len(schema.columns):
+            columns = schema.columns
+            learned_names = [str(name) for name in schema.names]
         used = match_columns(learned_names, offered, by_position, notes)
         spare = [name for name in offered if name not in (*used, id_column)]
         unused = [name for name in spare if name != find_column(target_name, spare)]
         if unused:
             notes.add(f"The model does not use {list_values(unused, 8)}.")
 
-        learned = dict(zip(used, schema.columns, strict=True))
+        learned = dict(zip(used, columns, strict=True))
         if target is None:
             X = file.read_as_learned(learned)
             y = None
         else:
             X, y = _read_with_outcomes(file, learned, target, model, notes)
-        _warn_of_blanks(X, schema, notes)
+        _warn_of_blanks(X, columns, notes)
         labels = file.row_labels(id_column)
     return NewRows(X.set_axis(labels), None if y is None else y.set_axis(labels), notes)
 
@@ -233,8 +245,8 @@ def _find_target(file: FileTable, name: str | None) -> str:
     return target
 
 
-def _warn_of_blanks(X: pd.DataFrame, schema: Schema, notes: Notes) -> None:
-    gaps = X.isna() & [not column.is_tick_box for column in schema.columns]
+def _warn_of_blanks(X: pd.DataFrame, columns: list[Column], notes: Notes) -> None:
+    gaps = X.isna() & [not column.is_tick_box for column in columns]
     if len(X) > 1 and gaps.all(axis=0).any():
         notes.warn(f"There are no values in {list_values(X.columns[gaps.all(axis=0)], 8)}.")
     if gaps.all(axis=1).any():

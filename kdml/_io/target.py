@@ -8,34 +8,40 @@ from kdml._io.columns import FileColumn
 from kdml._io.kinds import guess_kind
 from kdml._io.notes import Notes
 from kdml._io.numbers import read_number
-from kdml._table import FEW_CLASSES, could_be_classes
 from kdml._table.spelling import Level
+from kdml._table.task import FEW_CLASSES, are_few_classes, could_be_classes
 from kdml._table.wording import list_rows, quote
 from kdml.exceptions import ReadError
 
 
-def choose_task(column: FileColumn, exact: bool, notes: Notes) -> str:
-    """Return "classes" if the target can be taken as such, and else "amounts"."""
-    name = quote(column.name)
+def may_hold_amounts(column: FileColumn, exact: bool) -> bool:
+    """Tell whether the target must be read as numbers before its task can be told."""
     labels = column.as_categories(exact, Notes()).dropna()
-    classes = labels.unique()
-    are_digits = "".join(classes).isdigit()
-    are_numbers = all(read_number(label).by_mark for label in classes)
-    recur = could_be_classes(len(classes), len(labels))
-    if len(classes) <= FEW_CLASSES or (recur and (are_digits or not are_numbers)):
-        if len(classes) > FEW_CLASSES and are_digits:
-            notes.warn(f"Each of the {len(classes)} numbers in {name} is a class (--task amounts).")
-        else:
-            notes.add(f"Predicting classes: {name} has {len(classes):,} (--task).")
-        return "classes"
-    found = f"{name} has {len(classes):,} different values in {len(labels):,} rows"
-    if guess_kind(column, Notes()) != "number":
+    distinct = labels.unique()
+    readings = [read_number(label).by_mark for label in distinct]
+    are_numbers = all(readings)
+    has_fractions = any(value % 1 for by_mark in readings for value in by_mark.values())
+    if are_few_classes(len(distinct), len(labels)) and not (are_numbers and has_fractions):
+        return False
+    could_be_words = could_be_classes(len(distinct), len(labels))
+    # A stray word among many numbers is a slip, which reading them will point out.
+    if guess_kind(column, Notes()) == "number" and (are_numbers or len(distinct) > FEW_CLASSES):
+        return True
+    if not could_be_words:
         raise ReadError(
-            f"The target {found}, and they are not amounts. Is it an ID or a date? Otherwise, "
+            f"The target {quote(column.name)} has {len(distinct):,} different values in "
+            f"{len(labels):,} rows, and they are not amounts. Is it an ID or a date? Otherwise, "
             "group the values, or give --task classes."
         )
-    notes.add(f"Predicting amounts: {found} (--task).")
-    return "amounts"
+    return False
+
+
+def note_task(task: str, y: pd.Series, notes: Notes) -> None:
+    """Say which task was chosen for a target, for want of ``--task``."""
+    found = f"{quote(y.name)} has {y.nunique():,}"
+    if task == "amounts":
+        found += f" different values in {len(y):,} rows"
+    notes.add(f"Predicting {task}: {found} (--task).")
 
 
 def rows_with_outcome(column: FileColumn, task: str, notes: Notes) -> pd.Index:

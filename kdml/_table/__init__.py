@@ -17,31 +17,25 @@ from kdml._table.fitting import (
 from kdml._table.frames import as_frame
 from kdml._table.schema import Schema
 from kdml._table.spelling import UNSEEN, to_json_value
-from kdml._table.targets import (
-    FEW_CLASSES,
-    accuracy,
-    could_be_classes,
-    encode_amounts,
-    encode_labels,
-    label_codes,
-)
+from kdml._table.targets import accuracy, check_order, encode_amounts, encode_labels, label_codes
+from kdml._table.task import infer_task
 from kdml._table.wording import list_values, silence_table_warnings, warn
 
 __all__ = [
     "AmountsTable",
     "Column",
-    "FEW_CLASSES",
     "Schema",
     "TrainingTable",
     "UNSEEN",
     "accuracy",
     "as_frame",
     "check_amounts",
+    "check_order",
     "check_table",
     "check_training",
-    "could_be_classes",
     "encode_amounts",
     "encode_labels",
+    "infer_task",
     "label_codes",
     "list_values",
     "query_table",

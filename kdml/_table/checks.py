@@ -4,7 +4,6 @@ import re
 from collections.abc import Sequence
 
 import numpy as np
-import pandas as pd
 
 from kdml._table.dates import read_date
 from kdml._table.measures import to_number
@@ -33,33 +32,6 @@ def look_like_measures(texts: Sequence[str]) -> bool:
 
     sample = texts[:_SAMPLE]
     return bool(sample) and sum(map(is_figure, sample)) >= _NEARLY_ALL * len(sample)
-
-
-def may_count_rows(X: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:
-    """Return a mask that rules out, cheaply, most columns that `check_numbers` would pass.
-
-    Parameters
-    ----------
-    X : ndarray of shape (n_rows, n_columns)
-        Numbers, with NaN for a gap.
-    low, high : ndarray of shape (n_columns,)
-        Each column's least and greatest value.
-    """
-    n_values = len(X) - np.isnan(X).sum(axis=0)
-    has_room = high >= low + n_values - 1  # for so many distinct integers
-    has_fraction = (np.floor(X[:ENOUGH]) < X[:ENOUGH]).any(axis=0)
-    return has_room & ~has_fraction
-
-
-def check_numbers(name: str | int, x: np.ndarray) -> None:
-    """Warn of distinct integers that rise, or that fill over half of their range."""
-    if len(x) < ENOUGH or np.any(x != np.round(x)):
-        return
-    rising = np.all(np.diff(x) > 0)
-    if rising or (np.ptp(x) < 2 * len(x) and pd.Index(x).is_unique):
-        finding = f"Column {name!r} looks like a row number or an ID."
-        advice = "If it is one, drop it: it gives the class away when the rows are sorted."
-        warn(IdColumnWarning(finding, advice, name))
 
 
 def check_levels(name: str | int, levels: Sequence[Level], n_values: int, declared: bool) -> None:

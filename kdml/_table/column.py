@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from pandas.api import types
 
-from kdml._table.checks import check_levels, check_numbers
+from kdml._table.checks import check_levels
 from kdml._table.measures import to_float, to_floats
 from kdml._table.spelling import UNSEEN, level_key, match_loosely, to_json_value
 from kdml._table.values import (
@@ -39,6 +39,9 @@ class Column:
 
     A tick box, which holds one value or a gap, is a category whose ``levels`` are None and that
     value. Whether it is filled is all that it says, so there a gap is a level.
+
+    A column that is ``left_out``, such as a row number, is a category with no levels. Whatever it
+    holds is read as a gap, and new rows may lack it.
     """
 
     name: str | int
@@ -46,6 +49,7 @@ class Column:
     levels: list[Any] = field(default_factory=list)
     low: float = 0.0
     high: float = 0.0
+    left_out: bool = False
 
     @property
     def is_tick_box(self) -> bool:
@@ -73,8 +77,6 @@ class Column:
         if not len(filled):
             return self
         column = replace(self, low=float(filled.min()), high=float(filled.max()))
-        if self.kind == "number":
-            check_numbers(self.name, filled)
         if column.low == column.high and len(filled) < len(x) and self.kind in _TICK_BOX_KINDS:
             tick = to_json_value(values.iloc[np.isfinite(x).argmax()])
             return replace(self, kind="category", levels=[None, tick], high=1.0)
@@ -82,7 +84,7 @@ class Column:
 
     def with_levels(self, values: pd.Series) -> Self:
         """Return the column with any new levels among `values` after its own."""
-        if self.kind not in ("category", "ordered"):
+        if self.kind not in ("category", "ordered") or self.left_out:
             return self
         _, distinct = factorize(self.name, values)
         known = self._codes_by_key()
@@ -159,6 +161,8 @@ class Column:
         return codes | {"": self._gap_code}
 
     def _to_floats(self, values: pd.Series) -> np.ndarray:
+        if self.left_out:
+            return np.full(len(values), np.nan)
         if self.kind in ("category", "ordered"):
             return self._to_codes(values)
         if self.kind == "number" and types.is_numeric_dtype(values):

@@ -1,6 +1,6 @@
 """What an estimator calls: the checks of `fit`'s arguments, and of a query."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -8,13 +8,13 @@ import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
+from kdml._table.column import Column
 from kdml._table.frames import as_frame
+from kdml._table.leaks import Leak, find_leaks
 from kdml._table.schema import Schema
-from kdml._table.targets import encode_amounts, encode_labels
+from kdml._table.targets import check_order, encode_amounts, encode_labels
 from kdml._table.wording import warn
-from kdml.exceptions import TableWarning
-
-_ROWS_A_CLASS = 10  # with fewer, a column can match the labels by chance
+from kdml.exceptions import IdColumnWarning, TableWarning
 
 
 @dataclass(frozen=True)
@@ -58,29 +58,36 @@ def check_table(X: Any, categorical: Any = "auto") -> tuple[Schema, np.ndarray]:
     return schema, schema.encode_selected(frame)
 
 
-def check_training(X: Any, y: Any, categorical: Any = "auto") -> TrainingTable:
-    """Check and encode the arguments of `fit`. No estimator is touched: end with `set_schema`."""
+def check_training(
+    X: Any, y: Any, categorical: Any = "auto", leave_out: bool = False
+) -> TrainingTable:
+    """Check and encode the arguments of `fit`. No estimator is touched: end with `set_schema`.
+
+    A row number or a copy of the target gets a warning, and is blanked if `leave_out` is true.
+    """
     frame = as_frame(X)
     classes, codes = encode_labels(y)
     _check_length(frame, codes)
+    check_order(X, y)
     schema, table = check_table(frame, categorical)
-    if schema.named:
-        _warn_if_reordered(frame.index, y)
-        _warn_if_class_is_a_column(schema, table, codes)
+    leaks = find_leaks(schema, table, codes, classes, _name_of(y))
+    schema = _handle_leaks(schema, table, leaks, leave_out)
     return TrainingTable(schema, table, classes, codes, frame.index)
 
 
-def check_amounts(X: Any, y: Any, categorical: Any = "auto") -> AmountsTable:
+def check_amounts(
+    X: Any, y: Any, categorical: Any = "auto", leave_out: bool = False
+) -> AmountsTable:
     """Do what `check_training` does, for a target of amounts."""
     frame = as_frame(X)
     amounts = encode_amounts(y)
     _check_length(frame, amounts)
+    check_order(X, y)
     schema, table = check_table(frame, categorical)
     if amounts.min() == amounts.max():
         raise ValueError(f"y is constant ({amounts[0]:g}), so there is nothing to learn.")
-    if schema.named:
-        _warn_if_reordered(frame.index, y)
-        _warn_if_amount_is_a_column(schema, table, amounts)
+    leaks = find_leaks(schema, table, amounts, None, _name_of(y))
+    schema = _handle_leaks(schema, table, leaks, leave_out)
     return AmountsTable(schema, table, amounts, frame.index)
 
 
@@ -92,31 +99,32 @@ def _check_length(frame: pd.DataFrame, targets: np.ndarray) -> None:
         )
 
 
-def _warn_if_reordered(index: pd.Index, y: Any) -> None:
-    if not isinstance(y, pd.Series | pd.DataFrame):
-        return
-    if not y.index.equals(index) and y.index.isin(index).all():
-        finding = "X and y have the same index in another order, and are paired by position."
-        warn(TableWarning(finding, "To pair them by label, pass y.loc[X.index]."))
+def _name_of(y: Any) -> Any:
+    return y.columns[0] if isinstance(y, pd.DataFrame) else getattr(y, "name", None)
 
 
-def _warn_if_class_is_a_column(schema: Schema, table: np.ndarray, codes: np.ndarray) -> None:
-    _, first_rows = np.unique(codes, return_index=True)
-    if len(codes) < _ROWS_A_CLASS * len(first_rows):
-        return
-    for d, name in enumerate(schema.names):
-        by_class = table[first_rows, d]
-        differs_by_class = len(np.unique(by_class)) == len(by_class)
-        if differs_by_class and np.array_equal(table[:, d], by_class[codes]):
-            finding = f"Column {name!r} is the class itself, or a recoding of it."
-            warn(TableWarning(finding, "Drop it unless new rows will have it too.", name))
-
-
-def _warn_if_amount_is_a_column(schema: Schema, table: np.ndarray, amounts: np.ndarray) -> None:
-    for d, name in enumerate(schema.names):
-        if schema.columns[d].kind == "number" and np.array_equal(table[:, d], amounts):
-            finding = f"Column {name!r} is the amount itself."
-            warn(TableWarning(finding, "Drop it unless new rows will have it too.", name))
+def _handle_leaks(
+    schema: Schema, table: np.ndarray, leaks: dict[int, Leak], leave_out: bool
+) -> Schema:
+    """Warn of each leak. To leave one out, blank it in the table and in the schema returned."""
+    columns = list(schema.columns)
+    findings = []
+    for d, leak in sorted(leaks.items()):
+        name = columns[d].name
+        finding = f"Column {name!r} {leak.value}"
+        category = IdColumnWarning if leak is Leak.COUNTER else TableWarning
+        if leave_out and leak is not Leak.CAUSE:
+            columns[d] = Column(name, "category", left_out=True)
+            table[:, d] = np.nan
+            findings.append(finding)
+            warn(category(f"{finding}, so it is left out.", column=name))
+        elif leak is Leak.COUNTER:
+            warn(category(f"{finding}.", "If it is one, drop it.", name))
+        elif schema.named:  # an array's column is seldom the target left in by mistake
+            warn(category(f"{finding}.", "Drop it unless new rows will have it too.", name))
+    if all(column.low == column.high for column in columns):
+        raise ValueError(f"{findings[0]}, and there is no other column to learn from.")
+    return replace(schema, columns=columns)
 
 
 def set_schema(estimator: BaseEstimator, schema: Schema) -> None:

@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 from pandas.api import types
 
-from kdml._table.checks import may_count_rows
 from kdml._table.column import Column
 from kdml._table.frames import as_frame, column_names, has_names, numpy_numbers
 from kdml._table.spelling import to_json_value
@@ -54,8 +53,7 @@ class Schema:
         numbers, _ = numpy_numbers(frame)
         low = np.fmin.reduce(numbers)
         high = np.fmax.reduce(numbers)
-        varies = np.isfinite(low) & np.isfinite(high) & (low < high)
-        ordinary = varies & ~may_count_rows(numbers, low, high)
+        ordinary = np.isfinite(low) & np.isfinite(high) & (low < high)
         columns = []
         for d, name in enumerate(names):
             if ordinary[d] and not declared[d]:
@@ -84,6 +82,10 @@ class Schema:
         if isinstance(X, pd.Series) and self.named and X.index.isin(self.names).any():
             X = X.to_frame().T  # one row, as table.loc[label] gives it
         frame = as_frame(X)
+        spared = [column.name for column in self.columns if column.left_out]
+        if spared and self.named and has_names(frame):
+            frame = frame.copy(deep=False)
+            frame[[name for name in spared if name not in column_names(frame)]] = np.nan
         if isinstance(X, pd.DataFrame) or has_names(frame):
             positions = self._locate_by_name(frame)
             if positions is not None:

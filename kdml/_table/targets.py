@@ -13,14 +13,27 @@ from kdml._table.measures import to_floats
 from kdml._table.spelling import UNSEEN, level_key, match_loosely
 from kdml._table.wording import list_values
 
-# Which targets are classes is settled for good, as scripts rely on it.
-FEW_CLASSES = 20  # up to so many values are always classes
-_MOST_CLASSES = 1000
 
+def check_order(X: Any, y: Any, name: str = "y") -> None:
+    """Refuse a pandas `y` whose row labels pair it with other rows of X than its positions do.
 
-def could_be_classes(n_distinct: int, n_rows: int) -> bool:
-    """Tell whether a target has few values, or repeats them as classes would."""
-    return n_distinct <= FEW_CLASSES or n_distinct <= min(n_rows / 2, _MOST_CLASSES)
+    Either pairing can be the one that was meant: X may have lost its labels on the way.
+    """
+    if not isinstance(X, pd.DataFrame) or not isinstance(y, pd.Series | pd.DataFrame):
+        return
+    if len(X) != len(y) or X.index.equals(y.index):
+        return
+    ours = X.index.to_flat_index()
+    theirs = y.index.to_flat_index()
+    is_shared = theirs.isin(ours)
+    numbers = pd.RangeIndex(len(X))
+    if not is_shared.all() and (ours.equals(numbers) or theirs.equals(numbers)):
+        return  # one side was numbered afresh, so the labels that they share mean nothing
+    if (is_shared & (ours.to_numpy(object) != theirs.to_numpy(object))).any():
+        raise ValueError(
+            f"X and {name} have the same row labels in another order. To pair them by their index, "
+            f"pass {name}.loc[X.index]; to pair them by position, pass {name}.to_numpy()."
+        )
 
 
 def encode_labels(y: Any) -> tuple[np.ndarray, np.ndarray]:
@@ -64,6 +77,7 @@ def label_codes(classes: np.ndarray, y: Any) -> np.ndarray:
 
 def accuracy(estimator: ClassifierMixin, X: Any, y: Any, sample_weight: Any = None) -> float:
     """Do a classifier's `score`, for every kind of label that `fit` takes."""
+    check_order(X, y)
     answers = estimator.predict(X)
     _refuse_missing(*pd.factorize(_as_vector(y)))
     predicted = label_codes(estimator.classes_, answers)
@@ -120,7 +134,7 @@ def _as_vector(y: Any) -> np.ndarray:
         vector = column_or_1d(vector, warn=True)
     if len(vector) == 0:
         raise ValueError("y has no rows.")
-    return vector
+    return vector if vector.dtype.isnative else vector.astype(vector.dtype.newbyteorder("="))
 
 
 def _are_whole(numbers: np.ndarray) -> bool:

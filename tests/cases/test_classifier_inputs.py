@@ -172,7 +172,7 @@ def test_surprises_in_a_query_get_an_answer_and_a_warning():
     ],
 )
 def test_each_kind_of_column_can_carry_the_signal(values):
-    warnings.filterwarnings("ignore", "Column 'signal' is the class itself")  # if it is boolean
+    warnings.filterwarnings("ignore", "Column 'signal' gives the target")  # if it is boolean
     level = np.arange(60) % 4
     model = fit(X[["c2"]].assign(signal=values(level)), level >= 2)
     new = pl.from_pandas(NEW[["c2"]].assign(signal=values(level)))

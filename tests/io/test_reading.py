@@ -210,10 +210,10 @@ def test_a_form_reads_as_the_clean_table(form, read, clean):
 
 def test_the_notes_give_each_columns_kind(clean):
     assert said(clean).splitlines() == [
-        "note: Predicting classes: 'outcome' has 2 (--task).",
         "note: Numbers: 'loan amount', 'age' (--categorical).",
         "note: Dates: 'opened' (--categorical).",
         "note: Categories: 'town' (--numeric).",
+        "note: Predicting classes: 'outcome' has 2 (--task).",
     ]
 
 
@@ -438,16 +438,17 @@ def targets(values):
 @pytest.mark.parametrize(
     "values, given, task, first",
     [
-        ([f"{i},5" for i in range(20)], None, "classes", "0,5"),
-        ([f"{i},5" for i in range(20)], "amounts", "amounts", 0.5),
+        ([f"{i},5" for i in range(20)], None, "amounts", 0.5),
+        ([f"{i},5" for i in range(20)], "classes", "classes", "0,5"),
+        ([*range(20)] * 2, None, "classes", "0"),
         ([f"{i},5 €" for i in range(21)] * 3, None, "amounts", 0.5),
-        ([*range(21)] * 2, None, "classes", "0"),
+        ([*range(21)] * 2, None, "amounts", 0),
         ([*range(21)], None, "amounts", 0),
         ([*range(21)], "classes", "classes", "0"),
         ([*range(1001)] * 2, None, "amounts", 0),
     ],
 )
-def test_the_task_is_classes_wherever_it_can_be(values, given, task, first, read):
+def test_numbers_are_amounts_unless_they_are_few_and_whole(values, given, task, first, read):
     training = read(targets(values), target="y", task=given)
     assert (training.task, training.y.iloc[0]) == (task, first)
     assert ("--task" in said(training)) == (given is None)
@@ -571,7 +572,7 @@ def test_read_table_speaks_of_arguments_and_not_of_flags(save):
     with pytest.warns(kdml.TableWarning, match="Left out row 5: no label"):
         table = kdml.read_table(save(edited(5, "outcome", "")), target="outcome", id="customer")
     assert list(table) == HEADER[1:]
-    assert table.attrs["notes"][-1] == "Categories: 'town' (numeric=...)."
+    assert table.attrs["notes"][-2] == "Categories: 'town' (numeric=...)."
     with pytest.raises(ValueError, match="give skip_rows=6"):
         kdml.read_table(save(FAULTS["long row"][0]))
     assert len(kdml.read_table(save(FAULTS["long row"][0]), skip_rows=6)) == 11

@@ -198,8 +198,6 @@ def test_surprises_get_an_answer_and_a_warning(training, query, expected, messag
         ([f"P{i}" for i in range(50)], "looks like an ID"),
         ([f"{day}/1/2024" for day in range(1, 29)] * 2, "holds dates as text,"),
         ([f"2024-01-{day}" for day in range(10, 31)] + ["soon"], r"holds dates .*for 'soon'"),
-        (np.arange(50), "looks like a row number"),
-        (np.random.default_rng(0).permutation(70)[:50], "looks like a row number"),
         ([*map(str, np.arange(50) / 4), "?"], r"holds numbers as text \(but for '\?'\)"),
     ],
 )
@@ -281,15 +279,6 @@ def test_bad_labels(y, message):
         encode_labels(y)
 
 
-def test_labels_left_in_the_table_or_in_another_order_get_a_warning():
-    X, y = datasets.load("heart")
-    with pytest.warns(TableWarning, match="'ill' is the class itself"):
-        DensityFeatures().fit(X.assign(ill=y == y[0]), y)
-    with pytest.warns(TableWarning, match="another order"):
-        DensityFeatures().fit(X, y.sort_values())
-    DensityFeatures().fit(X.loc[y.sort_values().index], y.sort_values())
-
-
 def test_a_name_in_place_of_a_table_or_of_labels_is_explained():
     X, y = datasets.load("heart")
     with pytest.raises(TypeError, match="not the text 'loans.csv'"):
@@ -320,7 +309,7 @@ def test_a_tick_box_can_give_the_class():
     random = np.random.default_rng(0)
     y = random.integers(2, size=120)
     X = pd.DataFrame({"age": random.normal(size=120), "complained": np.where(y, "x", None)})
-    with pytest.warns(TableWarning, match="the class itself"):
+    with pytest.warns(TableWarning, match="gives the target exactly"):
         model = KDMLClassifier(random_state=0).fit(X[:60], y[:60])
     assert model.score(X[60:], y[60:]) == 1
 

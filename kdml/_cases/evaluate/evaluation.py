@@ -22,8 +22,9 @@ from kdml._table import (
     Schema,
     as_frame,
     check_amounts,
+    check_order,
     check_training,
-    could_be_classes,
+    infer_task,
     query_table,
     silence_table_warnings,
 )
@@ -65,8 +66,8 @@ def evaluate(
     verbose : bool, default=False
         Show progress on standard error.
     task : "classes", "amounts" or None, default=None
-        None means classes, unless y holds fractions, or so many distinct numbers that they cannot
-        be classes: over 1,000, or over 20 and more than half the rows.
+        With None, numbers are amounts, unless they are whole and either few (up to 20, which
+        recur) or shown by the columns to be codes in no order. All else is classes.
     groups : column name or array-like of shape (n_rows,), optional
         The rows of a group stay in one fold. A column that is named here is not predicted from.
     time : column name or array-like of shape (n_rows,), optional
@@ -133,10 +134,12 @@ def assess(
         raise ValueError(f"Pass one of groups, time and model; got {' and '.join(splits)}.")
     random = check_random_state(random_state)
     seed = random.randint(2**31 - 1)
+    for name, values in {"y": y, "groups": groups, "time": time}.items():
+        check_order(X, values, name)
     if model is not None:
         return _assess_fitted(model, X, y, max_rows, seed)
 
-    task = task or infer_task(y)
+    task = task or infer_task(y, X)
     check_choice("task", task, ("classes", "amounts"))
     if task == "amounts" and class_weight is not None:
         raise ValueError("class_weight is for classes, and y holds amounts.")
@@ -192,26 +195,14 @@ def assess(
     return summarise(tests, classes, splits[0] if splits else "random")
 
 
-def infer_task(y: Any) -> str:
-    """Return "amounts" for numbers that can hardly be classes, and otherwise "classes"."""
-    values = np.asarray(y, dtype=object).ravel()
-    distinct = pd.Series(pd.unique(values)).dropna()
-    if types.infer_dtype(distinct) not in ("integer", "floating", "mixed-integer-float"):
-        return "classes"
-    has_fractions = (distinct.astype(float) % 1 != 0).any()
-    if has_fractions or not could_be_classes(len(distinct), len(values)):
-        return "amounts"
-    return "classes"
-
-
 def _check(
     X: pd.DataFrame, y: Any, categorical: np.ndarray, task: str
 ) -> tuple[Schema, np.ndarray, np.ndarray, np.ndarray | None]:
     """Return the schema, encoded table, outcomes and classes, as a `Casebook` would hold them."""
     if task == "amounts":
-        checked = check_amounts(X, y, categorical)
+        checked = check_amounts(X, y, categorical, leave_out=True)
         return checked.schema, checked.table, checked.amounts, None
-    training = check_training(X, y, categorical)
+    training = check_training(X, y, categorical, leave_out=True)
     return training.schema, training.table, training.codes, training.classes
 
 
