@@ -121,10 +121,19 @@ def test_where_reads_dates_gaps_and_awkward_text():
     for where, cases in {
         "day > '2009-12-31'": [1, 3],
         "day is None": [2],
+        "day >= 2010-6-1": [1, 3],
+        "2009-01-01 < day < 2011-10-15 12:00": [1],
+        "day in [2009-01-01, 2012-01-01]": [0, 3],
+        "day + 200 > 2010-12-15": [1, 3],
+        "day - day == 0": [0, 1, 3],
         "`größe #` in ['a & b', \"it's `x`\"]": [0, 1],
         "`größe #` == 'a  b'": [2],
     }.items():
         assert sorted(model.similar(table[:1], where=where)["case"]) == cases
+    for value in ("2010", "2010-10", "2010/10/15", "15/10/2010", "1.6.2010", "2010-13-01", "day*2"):
+        for relation in (">=", "=="):
+            with pytest.raises(ValueError, match="date"):
+                model.similar(table[:1], where=f"day {relation} {value}")
     with pytest.warns(kdml.TableWarning, match="No case has 'c'"):
         assert model.similar(table[:1], where="outcome == 'c'").empty
 
@@ -145,6 +154,9 @@ def test_where_reads_dates_gaps_and_awkward_text():
         ("incom > 3", "Did you mean 'income'"),
         ("region == north", "no column 'north'"),
         ("region > 3", "no order"),
+        ("region == 18-25", "in quotes"),
+        ("class > height", "'class' holds no numbers"),
+        ("income > 2020-10-15", "number in place of '2020-10-15'"),
         ("income > 'much'", "number in place of 'much'"),
     ],
     ids=lambda value: value[:20],

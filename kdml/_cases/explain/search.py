@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from pandas.api import types
 
-from kdml._cases.explain.where import matching_cases
+from kdml._cases.explain.where import matching_cases, refuse_left_out
 from kdml._cases.model.casebook import Casebook
 from kdml._cases.model.fitted import Fitted
 from kdml._core.parameters import check_number
@@ -87,7 +87,10 @@ def column_positions(schema: Schema, columns: Any) -> list[int]:
     if columns is None:
         return []
     listed = columns if types.is_list_like(columns) else [columns]
-    return [schema.position(column) for column in listed]
+    positions = [schema.position(column) for column in listed]
+    for d in positions:
+        refuse_left_out(schema.columns[d])
+    return positions
 
 
 def _by_outcome(

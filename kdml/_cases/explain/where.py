@@ -25,6 +25,8 @@ _SPELLINGS = {"&": "and", "|": "or", "~": "not", "=": "=="}  # as pandas and SQL
 _TOKEN = re.compile(
     r"""
     (?P<text> '[^']*' | "[^"]*" )
+    | (?P<date> (?<![\w.]) \d{4}-\d\d?-\d\d? (?: [T ] \d\d:\d\d (?: :\d\d )? )? (?![\w.]) )
+    | (?P<other_date> (?<![\w.]) \d\d? (?P<mark>[-./]) \d\d? (?P=mark) \d{4} (?![\w.]) )
     | `(?P<quoted_name> [^`]* )`
     | (?P<name> (?<![\w.]) [^\W\d] \w* )
     | (?P<spelling> [&|~] | (?<![<>=!]) = (?!=) )
@@ -35,8 +37,9 @@ _ORDERINGS = {ast.Lt: operator.lt, ast.LtE: operator.le, ast.Gt: operator.gt, as
 _ARITHMETIC = {ast.Add: np.add, ast.Sub: np.subtract, ast.Mult: np.multiply, ast.Div: np.divide}
 _GRAMMAR = (
     "A filter compares columns with values (==, !=, <, <=, >, >=, in [...]), joined by and, or and "
-    "not. Put text in quotes, and a name with spaces in `back ticks`."
+    "not. Put text and dates in quotes, and a name with spaces in `back ticks`."
 )
+_DATE_FORM = "Write a date as '2008-12-31'."
 
 
 class _Cells(NamedTuple):
@@ -60,6 +63,15 @@ def matching_cases(where: str, schema: Schema, casebook: Casebook) -> np.ndarray
         raise ValueError(f"Cannot read where={quote(where)}. {_GRAMMAR}") from None
 
 
+def refuse_left_out(column: Column) -> None:
+    """Refuse to filter by, or to show, a column whose cells the model did not keep."""
+    if column.left_out:
+        raise ValueError(
+            f"Column {column.name!r} was left out of the model, so the cases have no values in it. "
+            "To see an ID, fit with it as the rows' labels."
+        )
+
+
 class _Filter:
     """One reading of a filter over the cases. A node that it does not know is a SyntaxError."""
 
@@ -79,8 +91,11 @@ class _Filter:
         """Return a token as Python's parser needs it. A column may have any name, even `class`."""
         if token["spelling"]:
             return f" {_SPELLINGS[token[0]]} "
-        if token["text"]:  # its spaces are escaped, or `run` would squeeze them with the others
-            return ascii(token[0][1:-1]).replace(" ", r"\x20")
+        if token["other_date"]:
+            raise ValueError(f"where cannot read the date {token[0]}. {_DATE_FORM}")
+        if token["text"] or token["date"]:  # a bare date would be read as a subtraction
+            text = token["date"] or token[0][1:-1]
+            return ascii(text).replace(" ", r"\x20")  # or `run` would squeeze its spaces
         if token["name"] in _KEYWORDS:
             return token[0]
         stand_in = f"column{len(self.names)}"
@@ -114,10 +129,11 @@ class _Filter:
             case ast.List(elts=items) | ast.Tuple(elts=items):
                 return [self._operand(item) for item in items]
             case ast.BinOp(left=left, op=sign, right=right) if type(sign) in _ARITHMETIC:
-                terms = [_numbers(self._operand(side)) for side in (left, right)]
+                terms = [self._operand(side) for side in (left, right)]
                 with np.errstate(all="ignore"):
-                    values = _ARITHMETIC[type(sign)](*terms)
-                return _Cells(Column("where", "number"), values + np.zeros(len(self.casebook)))
+                    values = _ARITHMETIC[type(sign)](*map(_numbers, terms))
+                column = Column("where", _kind_of_result(sign, *map(_is_date, terms)))
+                return _Cells(column, values + np.zeros(len(self.casebook)))
         raise SyntaxError
 
     def _column(self, name: str) -> _Cells:
@@ -129,7 +145,22 @@ class _Filter:
                 column = Column(name, "category", [to_json_value(label) for label in classes])
             return _Cells(column, self.casebook.outcomes.astype(float))
         d = names.index(name) if name in names else self.schema.position(name)
+        refuse_left_out(self.schema.columns[d])
         return _Cells(self.schema.columns[d], self.casebook.table[:, d])
+
+
+def _is_date(side: Any) -> bool:
+    return isinstance(side, _Cells) and side.column.kind == "date"
+
+
+def _kind_of_result(sign: ast.operator, left_is_date: bool, right_is_date: bool) -> str:
+    """Return the kind that arithmetic gives. Dates move by days, and differ by days."""
+    match sign, left_is_date, right_is_date:
+        case (_, False, False) | (ast.Sub(), True, True):
+            return "number"
+        case (ast.Add() | ast.Sub(), True, False) | (ast.Add(), False, True):
+            return "date"
+    raise ValueError("where can only add days to a date, or subtract days or a date from it.")
 
 
 def _compare(left: Any, relation: ast.cmpop, right: Any) -> np.ndarray:
@@ -154,6 +185,8 @@ def _equal(left: Any, right: Any) -> np.ndarray:
         return _equal(right, left)
     if right is None:
         return left.column.decode(left.values).isna().to_numpy()
+    if isinstance(right, _Cells) and not (left.column.levels and right.column.levels):
+        return _in_order(left, operator.eq, right)
     if isinstance(right, _Cells):
         ours = left.column.decode(left.values).astype(object)
         theirs = right.column.decode(right.values).astype(object)
@@ -163,6 +196,13 @@ def _equal(left: Any, right: Any) -> np.ndarray:
 
 def _in_order(left: Any, holds: Callable[[Any, Any], np.ndarray], right: Any) -> np.ndarray:
     """Compare by size. Beside dates or ordered levels, a value is encoded as their cells are."""
+    if isinstance(left, _Cells) and isinstance(right, _Cells):
+        if _is_date(left) != _is_date(right):
+            raise ValueError(f"where compares a date with something that is not one. {_DATE_FORM}")
+        share_an_order = left.column.kind == "ordered" and left.column.levels == right.column.levels
+        if share_an_order:
+            return holds(left.values, right.values)
+        return holds(_numbers(left), _numbers(right))
     column = (left if isinstance(left, _Cells) else right).column
 
     def scale(side: Any) -> Any:
@@ -175,15 +215,15 @@ def _in_order(left: Any, holds: Callable[[Any, Any], np.ndarray], right: Any) ->
 
 def _encode(column: Column, value: Any) -> float:
     """Return a value of the filter as the column's cells are encoded."""
-    if isinstance(value, list):
+    if isinstance(value, list) or value is None:
         raise SyntaxError
     try:
         with silence_table_warnings():
             code = column.encode(pd.Series([value], dtype=object))[0]
     except ValueError:
         raise ValueError(
-            f"where compares column {column.name!r} with {quote(value)}, which is no "
-            f"{column.kind}. Write a number bare, and a date as '2008-12-31'."
+            f"where compares a {column.kind} with {quote(value)}, which is not one. Write a number "
+            "bare, a date as '2008-12-31' and a duration as '3 days'."
         ) from None
     if column.levels and (code == UNSEEN or np.isnan(code)):
         finding = f"No case has {quote(value)} in column {column.name!r}."
@@ -197,12 +237,12 @@ def _numbers(side: Any) -> Any:
         if isinstance(side, int | float):
             return float(side)
         raise ValueError(f"where needs a number in place of {quote(side)}.")
-    if side.column.kind != "category":
+    if not side.column.levels:
         return side.values
     try:
         return pd.to_numeric(side.column.decode(side.values)).to_numpy(float)
     except ValueError:
         raise ValueError(
-            f"Column {side.column.name!r} is a category with no order. In where, compare it with "
-            "==, != or in."
+            f"Column {side.column.name!r} holds no numbers. In where, compare it with its own "
+            "values, in quotes; if they have no order, use ==, != or in."
         ) from None
