@@ -2,6 +2,7 @@
 
 import re
 import sys
+from collections.abc import Iterable
 
 import pandas as pd
 from pandas.api.types import is_numeric_dtype
@@ -33,15 +34,18 @@ def write(data: bytes, path: str | None) -> None:
         file.write(data)
 
 
-def write_csv(table: pd.DataFrame, path: str | None, has_amounts: bool) -> None:
+def write_csv(table: pd.DataFrame, path: str | None, shares: Iterable[str] = ()) -> None:
     """Write a table as UTF-8 CSV in which no cell is a formula.
 
-    Probabilities get six decimals. Amounts may be of any size, so they get significant digits.
+    The columns in `shares`, such as probabilities, get six decimals. Any other number may be the
+    user's own, and keeps its digits.
     """
-    float_format = "%.12g" if has_amounts else "%.6f"
+    table = table.copy()
+    for name in set(shares) & set(table.select_dtypes(float)):
+        table[name] = table[name].map("{:z.6f}".format, na_action="ignore")
     table = table.apply(_without_formulas)
     header = [_as_text(name) for name in table.columns]
-    text = table.to_csv(index=False, header=header, float_format=float_format, lineterminator="\n")
+    text = table.to_csv(index=False, header=header, float_format=_digits, lineterminator="\n")
     # Without the mark, Excel takes UTF-8 for the local code page. Other programs may trip on it.
     marked = path not in (None, "-") and not text.isascii()
     write(text.encode("utf-8-sig" if marked else "utf-8", errors="replace"), path)
@@ -65,6 +69,11 @@ def _aligned(table: pd.DataFrame) -> list[str]:
         disable_numparse=True,
     )
     return text.splitlines()
+
+
+def _digits(number: float) -> str:
+    """Return the shortest text that reads back as the number, with 8 for 8.0."""
+    return str(number).removesuffix(".0")
 
 
 def _without_formulas(column: pd.Series) -> pd.Series:

@@ -1,7 +1,7 @@
 """``kdml predict``, ``kdml similar`` and ``kdml why``: a saved model's answers for new rows."""
 
 from argparse import Namespace
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 
 import numpy as np
@@ -34,11 +34,12 @@ def predict(flags: Namespace) -> None:
             "output's 'unusual' column says why.",
             "warning",
         )
+    shares = _shares(model, answers.columns.drop("prediction"))
     if inputs.are_row_numbers(new.index):
         _note_skipped_rows(new.index)
     else:
         answers.insert(0, new.index.name, new.index, allow_duplicates=True)
-    write_csv(answers, flags.output, has_amounts=is_regressor(model))
+    write_csv(answers, flags.output, shares)
 
 
 def similar(flags: Namespace) -> None:
@@ -56,7 +57,8 @@ def similar(flags: Namespace) -> None:
     if len(unmatched):
         say(f"No past case passes the filters for {row_names(unmatched)}.")
     if flags.output:
-        write_csv(_with_labels(cases, new), flags.output, has_amounts=is_regressor(model))
+        shares = _shares(model, ["probability", "weight", "distance", "closer_than"])
+        write_csv(_with_labels(cases, new), flags.output, shares)
     else:
         show(*case_words.as_lines(cases, new.index, model.casebook_.labels.name, search.columns))
 
@@ -66,7 +68,8 @@ def why(flags: Namespace) -> None:
     new = inputs.new_rows(flags, model)
     effects = _in_batches(partial(reason_words.effects, model), model, new)
     if flags.output:
-        write_csv(_with_labels(effects, new), flags.output, has_amounts=is_regressor(model))
+        shares = _shares(model, ["probability", "effect", "base"])
+        write_csv(_with_labels(effects, new), flags.output, shares)
     else:
         show(*reason_words.as_blocks(effects, new.index, model))
 
@@ -87,6 +90,11 @@ def _in_batches(
             parts.append(answer(batch))
             bar.update(len(batch))
     return pd.concat(parts, ignore_index=True)
+
+
+def _shares(model: CaseModel, columns: Iterable[str]) -> list[str]:
+    """Return the columns to round. Amounts may be of any size, so a regressor has none."""
+    return [] if is_regressor(model) else list(columns)
 
 
 def _with_labels(lines: pd.DataFrame, new: pd.DataFrame) -> pd.DataFrame:

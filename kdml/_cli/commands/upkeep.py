@@ -8,7 +8,6 @@ from pathlib import Path
 import pandas as pd
 from filelock import FileLock
 from pandas.api.types import is_integer_dtype
-from sklearn.base import is_regressor
 
 from kdml._cases.base import CaseModel
 from kdml._cli import inputs
@@ -46,7 +45,7 @@ def audit(flags: Namespace) -> None:
     with working("Checking the cases"):
         findings = model.audit()
     if flags.output:
-        write_csv(findings, flags.output, has_amounts=is_regressor(model))
+        write_csv(findings, flags.output, shares=["score"])
     else:
         show(*model_words.findings(findings, model.casebook_.labels.name))
 
