@@ -28,7 +28,7 @@ from kdml._cases.trust.unusual import unusual
 from kdml._storage import Record
 from kdml._storage.packing import write_record
 from kdml._storage.recorded import Recorded
-from kdml._table import Schema, query_table, set_schema
+from kdml._table import Schema, check_order, query_table, set_schema
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -37,7 +37,7 @@ if TYPE_CHECKING:
 class CaseModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Recorded, BaseEstimator):
     """A model's explanations, plots and file, in the user's names, values and row labels.
 
-    A subclass's `fit` checks its input, computes a `Fitted`, and ends by calling `install`.
+    A subclass's `fit` checks its input, calls `_learn`, and ends by calling `install`.
     """
 
     schema_: Schema
@@ -180,13 +180,17 @@ class CaseModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Recorded, Bas
         return audit(fitted_parts(self))
 
     def add(self, X: Any, y: Any) -> Self:
-        """Add cases, in place. The distance is not learned again, so no other case moves.
+        """Add cases, in place. Rows that seem to be in another unit are refused.
+
+        Ordinary rows leave the distance as it is, so no other case moves. When the cases have
+        outgrown it, with values well beyond a column's range or a new level that has become
+        common, it is learned again from them all, which takes as long as `fit`.
 
         Parameters
         ----------
         X : table, or one row as a dict or Series
             Its index gives the cases' labels, which must be new. Rows without an index continue
-            the cases' numbers. A new level is kept, and counts as unseen until the next `fit`.
+            the cases' numbers.
         y : array-like of shape (n_rows,)
             Amounts, or classes that the model has.
         """
@@ -196,8 +200,8 @@ class CaseModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Recorded, Bas
     def remove(self, labels: Any) -> Self:
         """Remove cases, in place. The distance is not learned again, so no other case moves.
 
-        Their rows, labels and outcomes are gone. Until the next `fit` they still count in what it
-        learned, column by column: ``docs/model-file.md`` says what that can reveal.
+        Their rows, labels and outcomes are gone, and so is every value that only they had. Until
+        the next `fit` they still count in what it learned: ``docs/model-file.md`` has the details.
 
         Parameters
         ----------
@@ -228,6 +232,7 @@ class CaseModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Recorded, Bas
             return importance.cross_validated_importance(fitted.without_wild_cases(), self._refit)
         if X is None or y is None:
             raise ValueError("Pass both X and y, held out of training, or neither.")
+        check_order(X, y)
         return importance.held_out_importance(fitted, self._encode(X), y)
 
     def plot_map(self, new: Any = None, k: int = 5, ax: "Axes | None" = None) -> "Axes":
@@ -308,6 +313,18 @@ class CaseModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Recorded, Bas
             )
         return self.calibration_
 
+    def _learn(
+        self,
+        schema: Schema,
+        table: np.ndarray,
+        labels: pd.Index,
+        outcomes: np.ndarray,
+        classes: np.ndarray | None,
+        /,
+    ) -> Fitted:
+        """Learn from cases that are already checked and encoded, as a `Casebook` holds them."""
+        raise NotImplementedError
+
     def _refit(self, table: np.ndarray, outcomes: np.ndarray) -> Fitted:
         """Fit a model with the same settings to some of the cases, as they are encoded."""
         settings = {"categorical": self.schema_.categorical, "random_state": 0}
@@ -329,8 +346,6 @@ def install(model: CaseModel, fitted: Fitted) -> None:
     model.casebook_ = fitted.casebook
     model.vote_ = fitted.vote
     model.n_samples_metric_ = fitted.n_samples_metric
-    model.bandwidths_ = fitted.space.bandwidths
-    model.components_ = fitted.space.components
     model.calibration_ = fitted.calibration
     if fitted.casebook.classes is not None:
         model.classes_ = fitted.casebook.classes

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from sklearn.base import ClassifierMixin
 
 from kdml._cases.base import CaseModel, install
@@ -15,7 +16,7 @@ from kdml._cases.model.conformal import calibrate
 from kdml._cases.model.fitted import Fitted
 from kdml._cases.model.vote import Vote, winners
 from kdml._core.parameters import check_number
-from kdml._table import accuracy, as_frame, check_training, list_values
+from kdml._table import Schema, accuracy, as_frame, check_training, list_values
 
 MAX_CLASSES = 1000
 
@@ -48,10 +49,6 @@ class KDMLClassifier(ClassifierMixin, CaseModel):
     Attributes
     ----------
     classes_ : ndarray of shape (n_classes,)
-    bandwidths_ : ndarray of shape (n_features,)
-        Of the densities, in ranks from 0 to 1; NaN for a categorical column.
-    components_ : ndarray of shape (n_components, n_expanded_features)
-        The linear map from the columns' features to the vectors that `transform` returns.
     n_samples_metric_ : int
         How many rows the distance was learned on.
 
@@ -83,15 +80,25 @@ class KDMLClassifier(ClassifierMixin, CaseModel):
 
     def fit(self, X: Any, y: Any) -> Self:
         """Learn the distance and the vote from a table X and its classes y."""
-        X = as_frame(X)
-        check_size(X, self.max_samples)
-        training = check_training(X, y, self.categorical)
-        table = training.table
-        codes = training.codes
-        class_weight = class_weights(self.class_weight, training.classes, codes)
+        check_size(as_frame(X), self.max_samples)
+        training = check_training(X, y, self.categorical, leave_out=True)
+        cases = (training.table, training.index, training.codes, training.classes)
+        install(self, self._learn(training.schema, *cases))
+        return self
 
+    def _learn(
+        self,
+        schema: Schema,
+        table: np.ndarray,
+        labels: pd.Index,
+        codes: np.ndarray,
+        classes: np.ndarray | None,
+    ) -> Fitted:
+        assert classes is not None
+        class_weight = class_weights(self.class_weight, classes, codes)
+        _, present = np.unique(codes, return_inverse=True)  # `remove` may have emptied a class
         settings = Settings(self.max_samples, self.random_state, self.verbose, self._recipe)
-        learned = learn(training.schema, table, [Classes(codes)], settings)
+        learned = learn(schema, table, [Classes(present)], settings)
         vote = Vote(learned.tail, class_weight)
         truth = [codes[held.rows] for held, _ in learned.tests]
         shares = [
@@ -101,9 +108,8 @@ class KDMLClassifier(ClassifierMixin, CaseModel):
         calibration = calibrate(
             np.concatenate(truth), np.concatenate(shares), None, learned.weights
         )
-        casebook = Casebook.of(learned.space, table, X.index, codes, training.classes)
-        install(self, Fitted(learned.space, casebook, vote, learned.n_samples, calibration))
-        return self
+        casebook = Casebook.of(learned.space, table, labels, codes, classes)
+        return Fitted(learned.space, casebook, vote, learned.n_samples, calibration)
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Return each class's share of the vote, with shape (n_rows, n_classes)."""

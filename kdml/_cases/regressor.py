@@ -3,6 +3,7 @@
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from sklearn.base import RegressorMixin
 
 from kdml._cases.base import CaseModel, install
@@ -14,7 +15,7 @@ from kdml._cases.model.conformal import Calibration, calibrate
 from kdml._cases.model.fitted import Fitted
 from kdml._cases.model.vote import Vote
 from kdml._cases.model.wild import check_tame, tame_range
-from kdml._table import as_frame, check_amounts, check_order
+from kdml._table import Schema, as_frame, check_amounts, check_order
 
 
 class KDMLRegressor(RegressorMixin, CaseModel):
@@ -76,18 +77,28 @@ class KDMLRegressor(RegressorMixin, CaseModel):
         """Learn the distance, the adjustments and the vote from a table X and its amounts y."""
         check_size(as_frame(X), self.max_samples)
         training = check_amounts(X, y, self.categorical, leave_out=True)
-        amounts = training.amounts
+        cases = (training.table, training.index, training.amounts, None)
+        install(self, self._learn(training.schema, *cases))
+        return self
+
+    def _learn(
+        self,
+        schema: Schema,
+        table: np.ndarray,
+        labels: pd.Index,
+        amounts: np.ndarray,
+        classes: np.ndarray | None,
+    ) -> Fitted:
         limits = tame_range(amounts)
-        is_tame = check_tame(amounts, training.index, limits, "those cases get no vote")
-        table = training.table if is_tame.all() else training.table[is_tame]  # a copy can be large
+        is_tame = check_tame(amounts, labels, limits, "those cases get no vote")
+        tame_table = table if is_tame.all() else table[is_tame]  # a copy can be large
 
         settings = Settings(self.max_samples, self.random_state, self.verbose, self._recipe)
-        learned = learn(training.schema, table, amount_forms(amounts[is_tame]), settings)
+        learned = learn(schema, tame_table, amount_forms(amounts[is_tame]), settings)
         vote = Vote(learned.tail, amount_range=limits)
         calibration = _calibrate(learned, vote, amounts[is_tame])
-        casebook = Casebook.of(learned.space, training.table, training.index, amounts, None)
-        install(self, Fitted(learned.space, casebook, vote, learned.n_samples, calibration))
-        return self
+        casebook = Casebook.of(learned.space, table, labels, amounts, None)
+        return Fitted(learned.space, casebook, vote, learned.n_samples, calibration)
 
     def predict(self, X: Any) -> np.ndarray:
         """Return the weighted mean of the cases' adjusted amounts, with shape (n_rows,)."""

@@ -201,7 +201,7 @@ def test_mostly_zeros_and_one_wild_value():
     X.loc[0, "c0"] = 1e9
     X, new = (T.assign(rare=np.where(T.index % 10, 0, T["c2"][::-1].abs())) for T in (X, new))
     model = fit(X, y)
-    assert (model.bandwidths_ > 0).all()
+    assert (model.space_.bandwidths > 0).all()
     assert model.score(new, truth) >= clean - 0.02
 
 

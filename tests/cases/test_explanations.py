@@ -182,7 +182,7 @@ def test_the_map_marks_the_new_row_and_its_cases(model):
 
 
 def test_the_curve_is_the_kernel_estimate_at_the_bandwidth_shown(model):
-    ax, h = model.plot_column("weak", ax=axes()), model.bandwidths_[-1]
+    ax, h = model.plot_column("weak", ax=axes()), model.space_.bandwidths[-1]
     values, drawn = ax.lines[1].get_data()
     ranks = (X["weak"].rank().to_numpy() - 0.5) / len(X)
     at = np.interp(values, np.sort(X["weak"]), np.sort(ranks))

@@ -28,6 +28,8 @@ TABLES = {
     "no mass": BIRDS.assign(seen=pd.Timestamp("2020-01-01") + DAYS).drop(columns="body_mass_g"),
 }
 FOR_ALL_ROWS = ("transform", "predict", "predict_proba")
+# The only attributes that 2.0 dropped. Both were copies of parts that the answers still depend on.
+RETIRED = dict.fromkeys([kdml.KDMLClassifier, kdml.KDMLRegressor], {"bandwidths_", "components_"})
 
 
 def reopen(name):
@@ -60,9 +62,11 @@ def test_a_stored_estimator_is_whole_and_answers_as_it_did(name):
     for copy in (estimator, pickle.loads(pickle.dumps(estimator))):
         assert type(copy) is getattr(kdml, name.split(".")[0].split("_")[0])
         assert_answers(copy, stored)
-        assert [attribute for attribute in stored["names"] if not hasattr(copy, attribute)] == []
+        retired = RETIRED.get(type(copy), set())
+        assert {each for each in stored["names"] if not hasattr(copy, each)} == retired
         for attribute, expected in stored["attributes"].items():
-            assert_same(getattr(copy, attribute), expected)
+            if attribute not in retired:
+                assert_same(getattr(copy, attribute), expected)
 
 
 def test_a_pipeline_from_joblib_answers_as_it_did():
