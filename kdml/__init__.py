@@ -1,5 +1,9 @@
 """Kernel Density Metric Learning and LMNN. The names in ``__all__`` are the whole public API."""
 
+# Python refuses to import these two once the main thread has ended, when another may need them.
+import concurrent.futures.process
+import concurrent.futures.thread  # noqa: F401
+
 import lazy_loader
 
 from kdml._storage.legacy.finder import install_finder

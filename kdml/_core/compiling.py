@@ -13,6 +13,8 @@ from typing import Any, cast
 from numba import njit
 from numba.extending import overload
 
+from kdml._core.threads import submit
+
 # A full disk, a cache that has become unreadable, or a file of it that was cut short.
 _CACHE_ERRORS = (OSError, EOFError, pickle.UnpicklingError)
 
@@ -47,7 +49,7 @@ def compiled(function: Callable[..., Any] | None = None, **options: Any) -> Any:
         if not has_run:
             # LLVM's callbacks into Python swallow a Ctrl-C, but it only reaches the main thread.
             with ThreadPoolExecutor(1) as compiler:
-                return compiler.submit(run, *args, **kwargs).result()
+                return submit(compiler, partial(run, *args, **kwargs)).result()
         try:
             return run(*args, **kwargs)
         except SystemError as error:

@@ -10,7 +10,7 @@ from sklearn.cluster import KMeans
 from sklearn.exceptions import ConvergenceWarning
 
 from kdml._core.parameters import check_choice, check_number
-from kdml._core.threads import one_blas_thread, pieces
+from kdml._core.threads import one_library_thread, pieces
 from kdml._learners.base import require_numbers
 from kdml._learners.lmnn import LMNN, MAX_ROWS, check_parameters, warn_of_small_classes
 from kdml._learners.records import Saveable
@@ -217,7 +217,7 @@ class MultiMetricLMNN(ClassifierMixin, Saveable):
             min(n_clusters, n_distinct), n_init=_KMEANS_STARTS, random_state=self.random_state
         )
         centre = np.median(problem.X, axis=0)
-        with one_blas_thread:
+        with one_library_thread():
             kmeans.fit(problem.X - centre, sample_weight=problem.count)
             _, clusters = np.unique(kmeans.predict(rows - centre), return_inverse=True)
         return clusters

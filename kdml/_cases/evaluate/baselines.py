@@ -1,7 +1,5 @@
 """The simple models that `evaluate` sets beside a case model."""
 
-import threading
-
 import numpy as np
 from sklearn import config_context
 from sklearn.compose import ColumnTransformer
@@ -11,14 +9,11 @@ from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
-from kdml._core.threads import one_blas_thread
+from kdml._core.threads import lock_of, one_library_thread
 
 NAMES = ("random forest", "scaled kNN")
 _MAX_LEVELS = 100  # this many of a column's commonest levels get an indicator
 _N_NEIGHBOURS = 5
-# scikit-learn's forests set the warning filters aside and put them back. Two at once can leave the
-# wrong ones in place for the whole process.
-_one_at_a_time = threading.Lock()
 
 
 def baseline_answers(
@@ -44,7 +39,10 @@ def baseline_answers(
     """
     k = min(_N_NEIGHBOURS, len(train))
     answers = {}
-    with _one_at_a_time, one_blas_thread, config_context(transform_output="default"):
+    # scikit-learn's forests set the warning filters aside and put them back. Two at once can leave
+    # the wrong ones in place for the whole process.
+    one_at_a_time = lock_of(baseline_answers)
+    with one_at_a_time, one_library_thread(), config_context(transform_output="default"):
         encoder = _encoder(categorical)
         X_train = encoder.fit_transform(train)
         X_test = encoder.transform(test)

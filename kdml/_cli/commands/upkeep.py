@@ -6,7 +6,6 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import pandas as pd
-from filelock import FileLock
 from pandas.api.types import is_integer_dtype
 
 from kdml._cases.base import CaseModel
@@ -14,7 +13,7 @@ from kdml._cli import inputs
 from kdml._cli.messages import say, working
 from kdml._cli.output import show, write_csv
 from kdml._cli.wording import model as model_words
-from kdml._core.files import check_writable
+from kdml._core.files import sole_writer
 from kdml._io import ROW, as_text
 from kdml._table.wording import quote
 
@@ -59,11 +58,10 @@ def info(flags: Namespace) -> None:
 def _editing(flags: Namespace) -> Iterator[CaseModel]:
     """Yield the saved model, and write it back if the block ends without error.
 
-    Two commands on one file take turns, or the later would undo the earlier's change.
+    Anything else that writes the file waits until then, or its change would be undone.
     """
     path = Path(flags.model).expanduser().resolve(strict=True)
-    check_writable(path)
-    with FileLock(path.with_name(f".{path.name}.lock")):
+    with sole_writer(path):
         model = inputs.saved_model(flags)
         yield model
         with working("Saving"):
