@@ -13,11 +13,11 @@ NOTEBOOKS := $(SERIAL) $(BIN)/python tools/run_notebooks.py
 PAPER := notebooks/06_tables.ipynb notebooks/07_figures.ipynb
 OTHER_CHAPTERS := $(filter-out $(PAPER),$(sort $(wildcard notebooks/*.ipynb notebooks/guide/*.ipynb)))
 
-.PHONY: reproduce paper downloads mnist test lint unit nbval wheel matrix book book-check bench fuzz lab pins
+.PHONY: reproduce paper downloads mnist test lint unit coverage nbval hooks wheel matrix book book-check bench fuzz lab pins
 .NOTPARALLEL:
 
 reproduce: paper downloads
-	$(GRID) ablation family claims talk classes newsgroups mnist case_models without_classes
+	$(GRID) ablation wide family claims talk classes newsgroups mnist case_models without_classes
 	$(NOTEBOOKS) $(OTHER_CHAPTERS)
 
 paper: $(READY)
@@ -36,6 +36,13 @@ lint: $(READY)
 
 unit: $(READY)
 	$(SERIAL) $(BIN)/pytest -q -n 2
+
+# Measuring slows the tests, so `make test` leaves it out.
+coverage: $(READY)
+	$(SERIAL) $(BIN)/pytest -q -n 2 --cov --cov-report=term --cov-report=html
+
+hooks: $(READY)
+	$(BIN)/pre-commit install
 
 nbval: downloads
 	$(SERIAL) $(BIN)/pytest -q -n 2 --dist loadscope --nbval --nbval-current-env notebooks
@@ -64,11 +71,13 @@ lab: $(READY)
 	$(BIN)/jupyter lab --ip 127.0.0.1 notebooks
 
 pins: $(READY)
-	$(BIN)/uv pip compile -q pyproject.toml --all-extras --universal --python-version 3.11 \
-		--no-header --no-annotate -o constraints.txt
+	$(BIN)/uv pip compile -q pyproject.toml --all-extras --group dev --universal \
+		--python-version 3.11 --no-header --no-annotate -o constraints.txt
+	pin=$$(grep '^ruff==' constraints.txt) && perl -pi -e "s/ruff==[\d.]+/$$pin/" .pre-commit-config.yaml
 
 $(READY): pyproject.toml constraints.txt
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install -q -c constraints.txt uv
-	$(BIN)/uv pip install -q --compile-bytecode --python $(BIN)/python -c constraints.txt -e ".[dev]"
+	$(BIN)/uv pip install -q --compile-bytecode --python $(BIN)/python -c constraints.txt \
+		-e ".[sdp,parquet]" --group dev
 	touch $@

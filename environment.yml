@@ -1,5 +1,6 @@
 # micromamba create -f environment.yml; micromamba activate kdml; make VENV=$CONDA_PREFIX test
-# conda supplies Python and make. The libraries come from pip, at the pins of the stored outputs.
+# conda supplies Python and make. The libraries come from pip, at the pins of the stored outputs,
+# and make adds the tools of the dependency groups in pyproject.toml.
 name: kdml
 channels:
   - conda-forge
@@ -16,4 +17,4 @@ dependencies:
       - matplotlib
       - cvxpy
       - papermill
-      - --editable .[dev]
+      - --editable .[sdp,parquet]

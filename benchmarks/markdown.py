@@ -24,10 +24,8 @@ def size(n_rows: float, n_columns: float) -> str:
 def table(frame: pd.DataFrame) -> str:
     """Return a Markdown table, without the columns that are wholly empty."""
     frame = frame.dropna(axis="columns", how="all")
-    lines = [
-        [_HEADINGS.get(column, column.replace("_", " ")) for column in frame],
-        ["---"] * frame.shape[1],
-    ]
-    for record in frame.to_dict("records"):
-        lines.append([cell_text(column, value) for column, value in record.items()])
-    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+    shown = pd.DataFrame(
+        {column: [cell_text(column, value) for value in frame[column].tolist()] for column in frame}
+    )
+    headings = [_HEADINGS.get(column, column.replace("_", " ")) for column in frame]
+    return shown.to_markdown(index=False, headers=headings, disable_numparse=True)

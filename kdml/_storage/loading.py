@@ -34,7 +34,7 @@ def load(path: str | os.PathLike[str]) -> Any:
 
 def _build(header: Header, arrays: Arrays) -> Any:
     estimator = estimator_from_file(unpack_record(*upgrade_file(header, arrays)))
-    if "row_labels" not in header:  # a case model has checked its parts already
+    if not hasattr(estimator, "casebook_"):  # a case model has checked its parts already
         _answer_one_row(estimator)
     estimator.file_info_ = {"format": header["format"], "kdml": header["kdml"]}
     return estimator

@@ -1,0 +1,18 @@
+# `make hooks` installs these. They run the ruff of constraints.txt, as `make lint` does.
+repos:
+  - repo: local
+    hooks:
+      - id: ruff-check
+        name: ruff check
+        entry: ruff check --fix --force-exclude
+        language: python
+        additional_dependencies: &ruff [ruff==0.17.8]
+        types_or: [python, pyi, jupyter]
+        require_serial: true
+      - id: ruff-format
+        name: ruff format
+        entry: ruff format --force-exclude
+        language: python
+        additional_dependencies: *ruff
+        types_or: [python, pyi, jupyter]
+        require_serial: true
