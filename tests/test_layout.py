@@ -86,7 +86,7 @@ def private_reads(tree):
 
 
 def is_private(name):
-    named_tuple_methods = ("_asdict", "_fields", "_replace")
+    named_tuple_methods = ("_asdict", "_fields", "_make", "_replace")
     return name.startswith("_") and not name.endswith("__") and name not in named_tuple_methods
 
 

@@ -10,7 +10,6 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from kdml._learners.records import Saveable
-from kdml._solver.solving import principal_rows
 from kdml._storage.recorded import Recorded
 from kdml._table import Schema, query_table
 
@@ -103,26 +102,6 @@ def mapped_distance(L: np.ndarray, u: ArrayLike, v: ArrayLike, squared: bool = F
     difference = L @ (u.ravel() - v.ravel())
     square = float(difference @ difference)
     return square if squared else square**0.5
-
-
-def blend_with_euclidean(L: np.ndarray, X: np.ndarray, shrinkage: float) -> np.ndarray:
-    """Return the `principal_rows` of (1 - shrinkage) L'L + shrinkage c I, as many as L has.
-
-    Parameters
-    ----------
-    L : ndarray of shape (r, d)
-        If it is narrow, the Euclidean distance is taken within the span of its rows.
-    X : ndarray of shape (n, d)
-        The training rows. c gives them the same total variance under both metrics.
-    shrinkage : float
-    """
-    height, width = L.shape
-    euclidean = np.eye(width) if height == width else np.linalg.qr(L.T).Q.T
-    centred = X - X.mean(axis=0)
-    learned_variance = np.square(centred @ L.T).sum()
-    c = learned_variance / np.square(centred @ euclidean.T).sum() if learned_variance else 1.0
-    both = np.r_[np.sqrt(1 - shrinkage) * L, np.sqrt(shrinkage * c) * euclidean]
-    return principal_rows(both, height)
 
 
 def require_numbers(schema: Schema, table: np.ndarray, owner: str = "LMNN") -> None:

@@ -17,6 +17,7 @@ from kdml._learners.lmnn import (
     warn_of_small_classes,
 )
 from kdml._learners.records import Saveable
+from kdml._solver.kernels import sum_intrusions
 from kdml._table import accuracy, check_training, query_table, set_schema
 from kdml.paper.energy import energies
 
@@ -114,4 +115,5 @@ class EnergyClassifier(ClassifierMixin, Saveable):
             self.lmnn_.n_neighbors,
             learned_targets=self.targets == "learned",
             margin=self.margin,
+            intrusions=sum_intrusions,
         )

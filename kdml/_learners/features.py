@@ -4,7 +4,6 @@
 is the estimator around it, which takes the user's table and keeps one set of bandwidths.
 """
 
-from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -16,62 +15,15 @@ from sklearn.utils.validation import check_is_fitted
 from kdml._core.parameters import check_choice, check_number
 from kdml._learners.records import Saveable
 from kdml._table import TrainingTable, check_training, query_table, set_schema
-from kdml.paper.densities import KINDS, MAX_NODES, ColumnCounts, Densities
+from kdml.paper.counts import MAX_NODES
+from kdml.paper.densities import KINDS, Densities
+from kdml.paper.feature_maps import FeatureMap, common_levels
 
-MAX_CELLS = 10**9  # 8 GB of features
 MAX_COUNTS = 125_000_000  # 1 GB of counts: one for each class at each node of each column
-_RAW_LEVELS = 32  # a categorical column has a raw feature for this many of its commonest levels
 # A level with fewer rows than this only repeats their labels. More than a few such levels would
 # make a column look informative on the training rows alone, so they then count as unseen.
 _RARE_ROWS = 5
 _MAX_RARE_LEVELS = 10
-
-
-@dataclass(frozen=True)
-class FeatureMap:
-    """The map phi of section 3.1, from an encoded table and bandwidths to features."""
-
-    densities: Densities
-    kind: str
-    raw_weight: float
-
-    def features(self, X: np.ndarray, h: np.ndarray) -> np.ndarray:
-        """Return phi of X (n_rows, n_columns) at h (n_columns,), with any raw columns last."""
-        _refuse_size(len(X), X.shape[1], len(self.densities.prior))
-        Phi = self.densities.features(X, h, self.kind)
-        if not self.raw_weight:
-            return Phi
-        return np.c_[Phi, self.raw_weight * self._raw_columns(X)]
-
-    def slopes(self, X: np.ndarray, h: np.ndarray) -> np.ndarray:
-        """Return the derivatives of `features` in log h, less the raw columns, which have none."""
-        return self.densities.slopes(X, h, self.kind)
-
-    def width(self, columns: np.ndarray | slice = slice(None)) -> int:
-        """Return how many features come from some of the columns, or from all of them."""
-        widths = np.full(len(self.densities.columns), len(self.densities.prior))
-        if self.raw_weight:
-            for d, column in enumerate(self.densities.columns):
-                widths[d] += len(_common_levels(column)) if column.categorical else 1
-        return int(widths[columns].sum())
-
-    def _raw_columns(self, X: np.ndarray) -> np.ndarray:
-        """Return the original columns on one scale. A gap gets the training mean."""
-        means, sds = self.densities.spread()
-        parts = []
-        for d, column in enumerate(self.densities.columns):
-            x = X[:, [d]]
-            if column.categorical:
-                common = _common_levels(column)
-                n_rows = column.counts.sum(axis=1)
-                shares = n_rows[common] / max(n_rows.sum(), 1)
-                seen = np.isin(x, column.values)
-                parts.append(np.where(seen, x == column.values[common], shares))
-            elif sds[d] == 0:
-                parts.append(np.zeros_like(x))
-            else:
-                parts.append(np.nan_to_num(column.position(x) - means[d]) / sds[d])
-        return np.hstack(parts)
 
 
 class DensityFeatures(TransformerMixin, Saveable):
@@ -161,7 +113,7 @@ class DensityFeatures(TransformerMixin, Saveable):
         if self.raw_weight:
             for d, column in enumerate(self.feature_map_.densities.columns):
                 if column.categorical:
-                    codes = column.values[_common_levels(column)].astype(int)
+                    codes = column.values[common_levels(column)].astype(int)
                     levels = [self.schema_.columns[d].levels[code] for code in codes]
                     names += [f"{columns[d]}={'blank' if v is None else v}" for v in levels]
                 else:
@@ -228,12 +180,6 @@ def _check_bandwidths(bandwidths: ArrayLike, categorical: np.ndarray) -> np.ndar
     return np.where(categorical, np.nan, h)
 
 
-def _common_levels(column: ColumnCounts) -> np.ndarray:
-    """Return the sorted positions, among a column's values, of the levels with a raw feature."""
-    commonest_first = np.argsort(-column.counts.sum(axis=1), kind="stable")
-    return np.sort(commonest_first[:_RAW_LEVELS])
-
-
 def _without_rare_levels(X: np.ndarray, categorical: np.ndarray) -> np.ndarray:
     """Return a copy of X with gaps for the rare levels of each column that has many of them."""
     X = X.copy()
@@ -255,12 +201,4 @@ def _refuse_counts(X: np.ndarray, n_classes: int, categorical: np.ndarray) -> No
             f"{X.shape[1]:,} columns with {n_nodes:,} values or bins in all, times {n_classes:,} "
             f"classes, are more than the limit of {MAX_COUNTS:,} counts. Drop columns or merge "
             "classes."
-        )
-
-
-def _refuse_size(n_rows: int, n_columns: int, n_classes: int) -> None:
-    if n_rows * n_columns * n_classes > MAX_CELLS:
-        raise ValueError(
-            f"{n_rows:,} rows x {n_columns:,} columns x {n_classes:,} classes are more than the "
-            f"{MAX_CELLS:,} density features that can be made at once. Use fewer of one of them."
         )

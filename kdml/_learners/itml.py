@@ -9,13 +9,15 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 
 from kdml._core.parameters import check_number
-from kdml._learners.base import LinearMetric, blend_with_euclidean, require_numbers
+from kdml._core.threads import one_blas_thread
+from kdml._learners.base import LinearMetric, require_numbers
 from kdml._learners.constraints import check_pairs
 from kdml._learners.lmnn import MAX_COLUMNS
 from kdml._solver.kernels import pair_distances
-from kdml._solver.solving import principal_rows
+from kdml._solver.sweep import project_in_turn
 from kdml._table import Schema, check_table, check_training, set_schema
 from kdml.paper.bregman import bregman_projections
+from kdml.paper.metric import blend_with_euclidean, principal_rows
 
 # The authors' code draws 40 C (C - 1) pairs for C classes. For two classes that is 80, fewer than
 # the entries of most metrics, so there are also at least five pairs for each row.
@@ -155,7 +157,10 @@ class ITML(LinearMetric):
         same = same[apart]
         near, far = np.percentile(d2[apart], _BOUND_PERCENTILES)
         bounds = np.where(same, float(near), float(far))
-        found = bregman_projections(X, pairs, same, bounds, self.gamma, self.tol, self.max_iter)
+        with one_blas_thread:
+            found = bregman_projections(
+                X, pairs, same, bounds, self.gamma, self.tol, self.max_iter, project_in_turn
+            )
         components = principal_rows(found.L, len(found.L))
         if self.shrinkage:
             components = blend_with_euclidean(components, X, self.shrinkage)

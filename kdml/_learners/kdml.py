@@ -13,6 +13,8 @@ from kdml._core.threads import pieces
 from kdml._learners.features import DensityFeatures, fit_checked, make_feature_map, table_tags
 from kdml._learners.lmnn import LMNN, MAX_COLUMNS, check_parameters, warn_of_small_classes
 from kdml._learners.records import Saveable
+from kdml._solver.nearest import nearest_classmates
+from kdml._solver.push import push_near
 from kdml._table import (
     TrainingTable,
     check_training,
@@ -21,8 +23,8 @@ from kdml._table import (
     silence_table_warnings,
 )
 from kdml.paper.bandwidth import Criterion, learn_bandwidths
+from kdml.paper.counts import MAX_NODES
 from kdml.paper.criteria import HeldOutLoss, TrainingLoss
-from kdml.paper.densities import MAX_NODES
 
 _ROUND_TOL = 0.1  # a round's metric only guides h, and a proven 10% is usually a true 1%
 _HELD_OUT_SHARE = 0.3  # of the rows, to judge the bandwidths
@@ -221,7 +223,7 @@ class KDML(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Saveable):
         criterion: Criterion
         if self.criterion == "training":
             phi = make_feature_map(features, X, y, n_classes, categorical)
-            criterion = TrainingLoss(phi, lmnn, X[rows], y[rows])
+            criterion = TrainingLoss(phi, lmnn, X[rows], y[rows], push_near)
         else:
             fitting, held_out = _hold_out(rows, y, rng)
             if not _has_triples(y[held_out]):
@@ -230,7 +232,8 @@ class KDML(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Saveable):
             phi = make_feature_map(
                 features, X[fitting], y[fitting], n_classes, categorical, n_nodes
             )
-            criterion = HeldOutLoss(phi, lmnn, X[fitting], y[fitting], X[held_out], y[held_out])
+            parts = X[fitting], y[fitting], X[held_out], y[held_out]
+            criterion = HeldOutLoss(phi, lmnn, *parts, push_near, nearest_classmates)
 
         rounds = learn_bandwidths(criterion, features.bandwidths_[varying], self.max_rounds)
         shown = tqdm(

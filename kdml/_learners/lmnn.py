@@ -10,17 +10,20 @@ from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 
 from kdml._core.parameters import check_choice, check_number
-from kdml._learners.base import LinearMetric, blend_with_euclidean, require_numbers
+from kdml._learners.base import LinearMetric, require_numbers
 from kdml._learners.constraints import check_triplets
 from kdml._learners.starts import NAMED_STARTS, check_start, named_start
 from kdml._solver.kernels import pair_distances
-from kdml._solver.passes import SOLVERS, Callback, solve_in_passes
-from kdml._solver.solution import Solution
-from kdml._solver.solving import MAX_ITER
-from kdml._solver.triplets import make_triplet_problem
+from kdml._solver.nearest import nearest_classmates
+from kdml._solver.passes import Callback, solve_in_passes
+from kdml._solver.run import Run
+from kdml._solver.solve import SOLVERS
 from kdml._table import Schema, check_table, check_training, list_values, set_schema, warn
 from kdml.exceptions import TableWarning
-from kdml.paper.problem import Problem, make_problem
+from kdml.paper.metric import blend_with_euclidean
+from kdml.paper.problem import Problem, distinct_rows, make_problem, make_triplet_problem
+from kdml.paper.sdp import check_size
+from kdml.paper.solving import MAX_ITER
 
 # Time grows with the square of the rows, and with the cube of the columns.
 MAX_ROWS = 200_000
@@ -186,6 +189,13 @@ class LMNN(LinearMetric):
         store_solution(self, solution, schema, table)
         return self
 
+    def solve(self, X: np.ndarray, y: np.ndarray) -> Run:
+        """Minimise equation 4 for the criteria of `kdml.paper`, and leave this estimator unfitted.
+
+        X (n_rows, n_features) holds finite numbers and y class codes. Nothing is checked.
+        """
+        return learn_metric(self, X, y)
+
     def _warm_start(self, X: np.ndarray) -> np.ndarray | None:
         if not (self.warm_start and hasattr(self, "components_")):
             return None
@@ -197,9 +207,7 @@ class LMNN(LinearMetric):
         return self.components_
 
 
-def learn_metric(
-    lmnn: LMNN, X: np.ndarray, y: np.ndarray, start: np.ndarray | None = None
-) -> Solution:
+def learn_metric(lmnn: LMNN, X: np.ndarray, y: np.ndarray, start: np.ndarray | None = None) -> Run:
     """Minimise equation 4 with an LMNN's checked settings, leaving that estimator as it is.
 
     Parameters
@@ -214,12 +222,15 @@ def learn_metric(
 
     Returns
     -------
-    Solution
+    Run
         Of the last pass. Its L has the form of `LMNN.components_`, before any shrinkage.
     """
     if start is None:
         start = _initial_map(lmnn, X, y)
-    problem_under = partial(make_problem, X, y, lmnn.n_neighbors, lmnn.mu, lmnn.penalty, MAX_ROWS)
+    if lmnn.solver == "sdp":  # refuse before the search for targets
+        check_size(len(distinct_rows(X, y)[0]))
+    settings = lmnn.n_neighbors, lmnn.mu, lmnn.penalty, MAX_ROWS
+    problem_under = partial(make_problem, X, y, *settings, search=nearest_classmates)
     return _solve(lmnn, problem_under, lmnn.n_passes, start, X.shape[1])
 
 
@@ -237,7 +248,7 @@ def _solve(
     n_passes: int,
     start: np.ndarray | None,
     n_features: int,
-) -> Solution:
+) -> Run:
     return solve_in_passes(
         problem_under,
         n_passes,
@@ -251,7 +262,7 @@ def _solve(
     )
 
 
-def store_solution(lmnn: LMNN, solution: Solution, schema: Schema, table: np.ndarray) -> None:
+def store_solution(lmnn: LMNN, solution: Run, schema: Schema, table: np.ndarray) -> None:
     """End a fit to the encoded ``table``: warn if it fell short, and set the fitted attributes."""
     L = solution.L
     height, width = L.shape
@@ -306,7 +317,7 @@ def check_parameters(lmnn: LMNN, n_features: int) -> None:
         )
 
 
-def _warn_if_collapsed(lmnn: LMNN, solution: Solution, X: np.ndarray, triplets: np.ndarray) -> None:
+def _warn_if_collapsed(lmnn: LMNN, solution: Run, X: np.ndarray, triplets: np.ndarray) -> None:
     """Warn if M = 0 is as good as the answer, although the triplets have something to teach."""
     loss_at_zero = lmnn.mu * len(triplets)
     if not solution.converged or solution.objective < (1 - lmnn.tol) * loss_at_zero:

@@ -15,9 +15,9 @@ from kdml._learners.base import require_numbers
 from kdml._learners.lmnn import LMNN, MAX_ROWS, check_parameters, warn_of_small_classes
 from kdml._learners.records import Saveable
 from kdml._solver import multi_metric
-from kdml._solver.solving import principal_rows
+from kdml._solver.nearest import nearest_classmates
 from kdml._table import accuracy, check_training, query_table, set_schema
-from kdml.paper.metric import distance_blocks
+from kdml.paper.metric import distance_blocks, principal_rows
 from kdml.paper.problem import Problem, make_problem
 from kdml.paper.ties import majority_vote
 
@@ -122,7 +122,14 @@ class MultiMetricLMNN(ClassifierMixin, Saveable):
         n_clusters = self._check_parameters(rows, len(training.classes))
         warn_of_small_classes(training.classes, training.codes, self.n_neighbors)
 
-        problem = make_problem(rows, training.codes, self.n_neighbors, self.mu, max_rows=MAX_ROWS)
+        problem = make_problem(
+            rows,
+            training.codes,
+            self.n_neighbors,
+            self.mu,
+            max_rows=MAX_ROWS,
+            search=nearest_classmates,
+        )
         if self.clusters == "class":
             clusters = training.codes
         else:

@@ -10,7 +10,9 @@ from sklearn.utils.validation import check_is_fitted
 from kdml._storage import Record
 from kdml._storage.packing import record_for_file, write_record
 from kdml._storage.recorded import Recorded
-from kdml.paper.densities import ColumnCounts, Densities
+from kdml.paper.counts import ColumnCounts
+from kdml.paper.densities import Densities
+from kdml.paper.feature_maps import FeatureMap
 from kdml.paper.problem import Problem
 
 _SOLVED = ("components_", "objective_", "gap_", "converged_", "n_iter_")
@@ -84,8 +86,6 @@ def _pack_feature_map(phi: Any) -> Record:
 
 
 def _unpack_feature_map(packed: Record) -> Any:
-    from kdml._learners.features import FeatureMap
-
     stored = packed["densities"]
     columns = [ColumnCounts(**column) for column in stored["columns"]]
     densities = Densities.from_counts(stored["prior"], columns, stored["smoothing"])

@@ -6,6 +6,8 @@ import numpy as np
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.utils import check_array, check_random_state
 
+from kdml._core.linalg import principal_axes
+
 NAMED_STARTS = ("auto", "pca", "lda", "identity", "random")
 
 
@@ -35,8 +37,8 @@ def named_start(
         return np.eye(height, width)
     if name == "random":
         return check_random_state(random_state).standard_normal((height, width))
-    variances, axes = np.linalg.eigh(np.atleast_2d(np.cov(X.T)))
-    principal = axes.T[::-1]
+    scatters, axes = principal_axes(X - X.mean(axis=0), keep_null=True)
+    principal = axes.T
     if name == "pca":
         return principal[:height]
     if y is None:
@@ -45,7 +47,7 @@ def named_start(
         raise ValueError("init='lda' needs rows that differ within a class. Use 'pca' or None.")
     discriminants = LinearDiscriminantAnalysis().fit(X, y).scalings_.T
     # There is one fewer of them than classes. Rows of zeros after them would stay zero.
-    return np.r_[discriminants, principal / np.sqrt(variances[-1])][:height]
+    return np.r_[discriminants, principal / np.sqrt(scatters[0] / (n_rows - 1))][:height]
 
 
 def check_start(init: Any, n_features: int, n_components: int | None) -> None:

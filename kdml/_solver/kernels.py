@@ -1,4 +1,4 @@
-"""The compiled inner loops of the LMNN loss. `loss.py` says what they add up to.
+"""The compiled inner loops of the LMNN loss. `kdml.paper.loss` says what they add up to.
 
 Indices are made unsigned where that spares numba a test for negative ones, which would keep the
 loop from using vector instructions.
@@ -10,10 +10,13 @@ import numpy as np
 from numba import njit, uint64
 
 from kdml._core.compiling import compiled
+from kdml.paper import loss
 
 # Sums may be reordered, which lets them use vector instructions. Infinities keep their meaning.
 _compiled = compiled(fastmath={"reassoc", "contract", "nsz", "arcp"})
 _inlined = njit(inline="always")
+# numba's cache does not notice an edit in another file, so clear it after changing the hinge.
+_hinge = _inlined(loss.hinge)
 
 _RUN = 64  # most runs of this many products hold no near pair, and one vector test shows it
 
@@ -35,18 +38,6 @@ def _distance(Z: np.ndarray, i: int, j: int) -> float:
     return total
 
 
-@_inlined
-def _slope(z: float, sharpness: float) -> float:
-    """Return the hinge's slope, ramped from 0 to 1 over a width of 1 / sharpness around z = 0."""
-    return min(max(z * sharpness + 0.5, 0.0), 1.0)
-
-
-@_inlined
-def _smooth_hinge(z: float, slope: float, sharpness: float) -> float:
-    """Return the integral of `_slope` up to z, given the slope there."""
-    return slope * (z + (1 - slope) * 0.5 / sharpness)
-
-
 @_compiled
 def pair_distances(Z: np.ndarray, i: np.ndarray, j: np.ndarray) -> np.ndarray:
     """Return the squared distances (m,) between rows i (m,) and rows j (m,) of Z (n, r)."""
@@ -62,20 +53,20 @@ def near_pairs(products: np.ndarray, own: np.ndarray, other: np.ndarray, hits: n
 
     Parameters
     ----------
-    products : ndarray of shape (m, width)
+    products : ndarray of shape (m, n_columns)
         Inner products of m anchors with other rows.
-    own, other : ndarray of shape (2, m) and (2, width)
+    own, other : ndarray of shape (2, m) and (2, n_columns)
         Half of each row's squared norm, and below it the same less half of the row's reach.
-    hits : ndarray of shape (m * width,)
+    hits : ndarray of shape (m * n_columns,)
         Receives the entries' flat positions.
     """
     n_hits = 0
-    width = products.shape[1]
+    n_columns = products.shape[1]
     for i in range(len(products)):
         norm = own[0, i]
         reduced = own[1, i]
-        for start in range(0, width, _RUN):
-            stop = min(start + _RUN, width)
+        for start in range(0, n_columns, _RUN):
+            stop = min(start + _RUN, n_columns)
             any_hit = np.int32(0)
             for l in range(uint64(start), uint64(stop)):
                 threshold = min(reduced + other[0, l], norm + other[1, l])
@@ -83,7 +74,7 @@ def near_pairs(products: np.ndarray, own: np.ndarray, other: np.ndarray, hits: n
             if any_hit:
                 for l in range(uint64(start), uint64(stop)):
                     threshold = min(reduced + other[0, l], norm + other[1, l])
-                    hits[uint64(n_hits)] = i * width + l  # overwritten unless it is a hit
+                    hits[uint64(n_hits)] = i * n_columns + l  # overwritten unless it is a hit
                     n_hits += products[i, l] >= threshold
     return n_hits
 
@@ -95,7 +86,7 @@ def push_pairs(
     count: np.ndarray,
     targets: Targets,
     reach: np.ndarray,
-    sharpness: float,
+    width: float,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """Sum equation 28 over listed pairs, with each row of a pair as the other's impostor.
 
@@ -114,7 +105,7 @@ def push_pairs(
     pull : ndarray of shape (n_targets,)
         The sum of the slopes of each target pair's hinges.
     active, push : ndarray of shape (n_active, 2) and (n_active,)
-        The pairs within reach, and the sum of the slopes of each one's hinges.
+        The pairs within reach, and dE/dD for each: minus the sum of its hinges' slopes.
     """
     # First keep the pairs within reach, in a loop that has no branch to mispredict.
     active = np.empty((len(pairs), 2), np.int32)
@@ -143,13 +134,13 @@ def push_pairs(
                 for t in range(uint64(starts[i]), uint64(starts[i + 1])):
                     z = 1 + D_target[t] - D_il
                     weight = eta[t] * count[l]
-                    a = _slope(z, sharpness)
+                    rounded, a = _hinge(z, width)
                     exact += weight * max(z, 0.0)
-                    smooth += weight * _smooth_hinge(z, a, sharpness)
+                    smooth += weight * rounded
                     positive += weight * (z > 0)
                     pull[t] += weight * a
                     pair_slope += weight * a
-        push[p] = pair_slope
+        push[p] = -pair_slope
         slopes += pair_slope
     return np.array([exact, smooth, slopes, positive]), pull, active[:n_active], push
 
@@ -160,17 +151,17 @@ def push_tile(
     first: int,
     count: np.ndarray,
     targets: Targets,
-    sharpness: float,
+    width: float,
     pull: np.ndarray,
 ) -> np.ndarray:
     """Sum equation 28 over a whole tile, and return the same four sums as `push_pairs`.
 
     Parameters
     ----------
-    D2 : ndarray of shape (m, width)
+    D2 : ndarray of shape (m, n_columns)
         Squared distances from m rows, starting at ``first``, to some impostors. Each is replaced
         by the sum of the slopes of its hinges.
-    count : ndarray of shape (width,)
+    count : ndarray of shape (n_columns,)
         How many impostors each column stands for.
     pull : ndarray of shape (n_targets,)
         Gains the slopes of each target pair's hinges.
@@ -190,9 +181,9 @@ def push_tile(
             for l in range(len(D_i)):
                 z = margin - D_i[l]
                 weight = eta_t * count[l]
-                a = _slope(z, sharpness)
+                rounded, a = _hinge(z, width)
                 exact_t += weight * max(z, 0.0)
-                smooth_t += weight * _smooth_hinge(z, a, sharpness)
+                smooth_t += weight * rounded
                 positive_t += weight if z > 0 else 0.0
                 slopes_t += weight * a
                 push[l] += weight * a
@@ -206,9 +197,9 @@ def push_tile(
 
 @_compiled
 def push_triplets(
-    D_near: np.ndarray, D_far: np.ndarray, pair: np.ndarray, weight: np.ndarray, sharpness: float
+    D_near: np.ndarray, D_far: np.ndarray, pair: np.ndarray, weight: np.ndarray, width: float
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Sum equation 28 over given triplets; return the sums, pull and push as `push_pairs` does.
+    """Sum equation 28 over given triplets; return the sums, the pull and each one's slope.
 
     Parameters
     ----------
@@ -221,9 +212,9 @@ def push_triplets(
     exact = smooth = positive = 0.0
     for t in range(len(D_far)):
         z = 1 + D_near[pair[t]] - D_far[t]
-        a = _slope(z, sharpness)
+        rounded, a = _hinge(z, width)
         exact += weight[t] * max(z, 0.0)
-        smooth += weight[t] * _smooth_hinge(z, a, sharpness)
+        smooth += weight[t] * rounded
         positive += weight[t] * (z > 0)
         push[t] = weight[t] * a
         pull[pair[t]] += push[t]
@@ -235,12 +226,11 @@ def add_forces(
     X: np.ndarray,
     pairs: np.ndarray,
     slopes: np.ndarray,
-    scale: float,
     R: np.ndarray,
     low: int,
     high: int,
 ) -> None:
-    """For each pair, add scale * slope * (x_i - x_j) to R[i] and its opposite to R[j].
+    """For each pair, add slope * (x_i - x_j) to R[i] and its opposite to R[j].
 
     Parameters
     ----------
@@ -250,10 +240,25 @@ def add_forces(
         Only these rows of R are written, so that threads can share it.
     """
     for p in range(len(pairs)):
-        weight = X.dtype.type(scale * slopes[p])
+        weight = X.dtype.type(slopes[p])
         for side in range(2):
             i = uint64(pairs[p, side])
             j = uint64(pairs[p, 1 - side])
             if low <= pairs[p, side] < high:
                 for f in range(X.shape[1]):
                     R[i, f] += weight * (X[i, f] - X[j, f])
+
+
+@_compiled
+def sum_intrusions(
+    D2: np.ndarray, query: np.ndarray, radius: np.ndarray, count: np.ndarray
+) -> np.ndarray:
+    """Do as `kdml.paper.energy.sum_intrusions` does, without its temporary arrays."""
+    totals = np.empty(len(query))
+    for ball in range(len(query)):
+        row = D2[query[ball]]
+        total = 0.0
+        for l in range(len(row)):
+            total += count[l] * max(radius[ball] - row[l], 0.0)
+        totals[ball] = total
+    return totals

@@ -1,12 +1,15 @@
 """The default LMNN solver: L-BFGS on L, over a smoothed hinge (chapter 12).
 
-It minimises, over matrices L that are square unless `wide` shortens them,
+Over matrices L that are square unless `wide` shortens them, it descends a guide that stays close
+to equation 4:
 
-    trace(C L'L) + mu sum_ijl eta_ij hinge_w(1 + D_ij - D_il),
+    (1 - relief) trace(C L'L) + mu sum_ijl eta_ij hinge_w(1 + D_ij - D_il).
 
-where the slope of hinge_w rises from 0 to 1 over a width w. It stops on the certificate. The
-distance to the bound has two parts: the smoothing's bias, and the rest, which more steps remove.
-The width is halved whenever the bias starts to matter.
+The slope of hinge_w rises from 0 to 1 over a width w, which is halved whenever the smoothing's
+bias starts to keep the loss from its bound. The relief serves the certificate. That needs
+C - A to be positive semidefinite, which at the optimum is only just so. Near the guide's optimum,
+C - A exceeds relief * C, so the bound holds well before the gradient vanishes. The price is a bound
+that is lower by relief times the pull, and the relief is set to make that a part of the tolerance.
 
 SciPy's L-BFGS cannot keep its memory while the working set and the smoothing change under it,
 and takes no preconditioner, so the two-loop recursion is written out here. The constants below
@@ -14,22 +17,16 @@ change only the time that a fit takes: the certificate decides when it is done.
 """
 
 from collections import deque
-from functools import partial
+from dataclasses import replace
 
 import numpy as np
 
 from kdml._solver import wide
-from kdml._solver.schedule import (
-    WORTH_LISTING,
-    is_stale,
-    search_patience,
-    search_slack,
-    warm_up_strides,
-)
-from kdml._solver.solution import Solution
-from kdml._solver.solving import solve_with
-from kdml._solver.value import HingeLoss, Value
+from kdml._solver.push import FastLoss
+from kdml._solver.run import Run
+from kdml._solver.schedule import WORTH_LISTING, is_stale, search_patience, search_slack, warm_up
 from kdml.paper.certificate import lower_bound
+from kdml.paper.loss import Value
 from kdml.paper.whitening import class_axes
 
 _TINY = 1e-300  # keeps a divisor from zero
@@ -60,6 +57,8 @@ _NARROWEST = 1e-9  # a narrower ramp is lost in rounding
 # far apart, a hinge of this multiple of the objective thus keeps the optimum and is less of a wall.
 _PUSH_CAP = 4
 
+_RELIEF_OF_TOL = 0.3  # the share of the tolerance that the relief may cost the bound
+
 # The start.
 _WIDE = 50  # of more directions than this, most are noise
 _WARM_UP_STEPS = 6  # on each sample of the pairs, which is only a rough guide
@@ -74,11 +73,15 @@ class Descent:
     L is one matrix, or a stack of them if the loss has several metrics.
     """
 
-    def __init__(self, loss: HingeLoss, L: np.ndarray) -> None:
+    def __init__(self, loss: FastLoss, L: np.ndarray, tol: float = 0.0) -> None:
         self.loss = loss
         self.L = L
         self.width = 1.0
+        self.push_weight = loss.problem.mu
         self.value: Value
+        self._tol = tol
+        self._relief = 0.0
+        self._gradient: np.ndarray  # of the guide, in L
         # Each step s, the change y in the gradient, and their inner product.
         self._memory: deque[tuple[np.ndarray, np.ndarray, float]] = deque(maxlen=_MEMORY)
         self._slack = search_slack(L.shape[-1])
@@ -89,37 +92,58 @@ class Descent:
     @property
     def stale(self) -> bool:
         """Whether distances have moved so far that the working set may lack active pairs."""
-        return is_stale(self.value.drift, self._slack)
+        return is_stale(self.loss.push.drift, self._slack)
 
     def refresh(self, stride: int = 1) -> None:
         """Search for impostors. Without a stride, `value` is then exact over all triples."""
-        self.loss.refresh(self.L, self.width, self._slack, stride)
-        self.value = self.loss(self.L, self.width, self._rough and stride > 1)
+        self.loss.push.refresh(self.L, self.width, self._slack, stride)
+        self.evaluate(exact=stride == 1)
+
+    def evaluate(self, exact: bool = False) -> None:
+        """Set `value` at the present L and width. Unless ``exact``, it may serve only steps."""
+        self.value = self._value_at(self.L, exact)
+        pull = max(self.value.pull, _TINY)
+        self._relief = _RELIEF_OF_TOL * self._tol * self.value.objective / pull
+        self._gradient = self._gradient_at(self.L, self.value)
 
     def sharpen(self) -> None:
         """Halve the width over which the hinge is smoothed."""
         self.width /= 2
-        self.value = self.loss(self.L, self.width, self._rough)
+        self.evaluate()
+
+    def bound(self) -> float:
+        """Return the bound that the hinges' slopes give. It is a proof only if they are exact."""
+        weighted = replace(self.value, mu=self.push_weight)
+        return lower_bound(weighted.dual, weighted.G, weighted.C)
+
+    def bias(self) -> float:
+        """Return how far the smoothing and the cap on the push's weight keep the bound down."""
+        value = self.value
+        guide_pull = (1 - self._relief) * value.pull
+        tangents = self.push_weight * value.push.slopes + np.vdot(self._gradient, self.L) / 2
+        return value.mu * value.push.exact - (tangents - guide_pull)
 
     def lengthen(self) -> None:
         """Give a short L more rows. The remembered steps no longer fit it."""
+        self.evaluate(exact=True)
         self.L = wide.lengthen(self.L, self.value.G)
         self._memory.clear()
 
     def step(self) -> bool:
         """Take one step that satisfies Armijo's rule. Return whether there was one."""
-        gradient = 2 * self.L @ self.value.G
+        gradient = self._gradient
         if not gradient.any():
             return False
         s = self._direction(gradient)
         for _ in range(_MAX_TRIALS):
-            trial = self.loss(self.L + s, self.width, self._rough)
+            trial = self._value_at(self.L + s)
             promised = np.vdot(gradient, s)
-            change = trial.smooth - self.value.smooth
+            change = self._guide(trial) - self._guide(self.value)
             if change <= _ARMIJO * promised < 0:
                 self.L = self.L + s
                 self.value = trial
-                y = 2 * self.L @ trial.G - gradient
+                self._gradient = self._gradient_at(self.L, trial)
+                y = self._gradient - gradient
                 sy = np.vdot(s, y)
                 if sy > _MIN_CURVATURE * np.linalg.norm(s) * np.linalg.norm(y):
                     self._memory.append((s, y, sy))
@@ -130,6 +154,20 @@ class Descent:
             s = s * np.clip(lowest_of_parabola, *_BACKTRACK)
         self._memory.clear()
         return False
+
+    def _value_at(self, L: np.ndarray, exact: bool = False) -> Value:
+        self.loss.push.rough = self._rough and not exact
+        self.loss.push.mapped = L.shape[-2] < L.shape[-1] and not exact
+        return self.loss(L, self.width)
+
+    def _guide(self, value: Value) -> float:
+        return (1 - self._relief) * value.pull + self.push_weight * value.push.smooth
+
+    def _gradient_at(self, L: np.ndarray, value: Value) -> np.ndarray:
+        pull_weight = 1 - self._relief
+        if self.loss.push.mapped:  # its G has been multiplied by L already
+            return 2 * (pull_weight * L @ value.C + self.push_weight * value.push.G)
+        return 2 * L @ (pull_weight * value.C + self.push_weight * value.push.G)
 
     def _direction(self, gradient: np.ndarray) -> np.ndarray:
         """Return the quasi-Newton step, by the two-loop recursion."""
@@ -156,7 +194,7 @@ class Descent:
         return -q * min(1, _LONGEST_STEP * length / np.linalg.norm(q))
 
 
-def _favour_class_axes(loss: HingeLoss, L: np.ndarray) -> np.ndarray:
+def _favour_class_axes(loss: FastLoss, L: np.ndarray) -> np.ndarray:
     """Give half of the first M to the directions in which the class means differ.
 
     On a wide table this saves a third of the steps.
@@ -167,82 +205,76 @@ def _favour_class_axes(loss: HingeLoss, L: np.ndarray) -> np.ndarray:
     return np.linalg.norm(L) / 2 * np.sqrt(shares)[:, None] * axes.T
 
 
-def _warm_up(descent: Descent, solution: Solution, max_iter: int) -> None:
-    """On large data, first descend on an even sample of the pairs, then on denser ones."""
-    for stride in warm_up_strides(descent.loss.n_pairs, descent.L.size):
-        descent.refresh(stride)
-        for _ in range(min(_WARM_UP_STEPS, max_iter - solution.n_iter)):
-            if descent.stale:
-                descent.refresh(stride)
-            descent.step()
-            solution.count_step(descent.L)
-        descent.width = _WARMED_WIDTH
-
-
-def _resume(descent: Descent, solution: Solution) -> None:
+def _resume(descent: Descent, run: Run) -> None:
     """Give the ramp the width that proves most about a given start.
 
     A wide ramp would first lead away from a start that is nearly optimal.
     """
     descent.refresh()
-    bounds: list[float] = []
-    for _ in range(_WIDTHS_TRIED):
-        value = descent.loss(descent.L, descent.width / 2 ** len(bounds))
-        bounds.append(lower_bound(value.dual, value.G, descent.loss.C))
-    solution.bound = max(bounds)
-    if solution.gap < _NEAR_GAP:
-        descent.width /= 2 ** np.argmax(bounds)
+    widths = descent.width / 2 ** np.arange(_WIDTHS_TRIED)
+    bounds = []
+    for descent.width in widths:
+        descent.evaluate(exact=True)
+        bounds.append(descent.bound())
+    run.bound = max(bounds)
+    descent.width = widths[np.argmax(bounds) if run.gap < _NEAR_GAP else 0]
 
 
 def _bias_matters(descent: Descent, bound: float, tol: float) -> bool:
     """Tell whether the smoothing, more than a lack of steps, keeps the loss above the bound."""
-    value = descent.value
-    bias = value.objective - value.dual - np.vdot(descent.L @ value.G, descent.L)
-    rest = value.objective - bound - bias
-    return bias > max(_BIAS_OF_TOL * tol * value.objective, _BIAS_OF_REST * rest)
+    objective = descent.value.objective
+    bias = descent.bias()
+    rest = objective - bound - bias
+    return bias > max(_BIAS_OF_TOL * tol * objective, _BIAS_OF_REST * rest)
 
 
-def descend(loss: HingeLoss, L: np.ndarray, solution: Solution, tol: float, max_iter: int) -> None:
+def descend(loss: FastLoss, L: np.ndarray, run: Run, tol: float, max_iter: int) -> None:
     """Step from L until the gap is proven to be at most ``tol``, or for ``max_iter`` steps.
 
-    If ``solution`` has a history, L is a start that the caller chose.
+    If ``run`` has a history, L is a start that the caller chose.
     """
-    start_is_given = bool(solution.history)
+    start_is_given = bool(run.history)
     if not start_is_given and L.ndim == 2 and len(L) > _WIDE and loss.problem.y.any():
         L = _favour_class_axes(loss, L)
         if wide.is_wide(loss.problem.X):
             L = wide.shorten(L, loss.problem.X)
-    descent = Descent(loss, L)
+    descent = Descent(loss, L, tol)
     if start_is_given:
-        _resume(descent, solution)
-    if not start_is_given or solution.gap >= _NEAR_GAP:
-        _warm_up(descent, solution, max_iter)
-    patience = search_patience(loss.n_pairs)
+        _resume(descent, run)
+    if not start_is_given or run.gap >= _NEAR_GAP:
+        warm_up(descent, run, loss.push.n_pairs, _WARM_UP_STEPS, max_iter)
+        if run.n_iter:
+            descent.width = _WARMED_WIDTH
+    patience = search_patience(loss.push.n_pairs)
     steps_since_search = 0
     must_search = True
     while True:
         if must_search or steps_since_search >= patience or descent.stale:
-            loss.push_weight = min(loss.problem.mu, _PUSH_CAP * solution.objective)
+            descent.push_weight = min(loss.problem.mu, _PUSH_CAP * run.objective)
             descent.refresh()
-            if descent.value.objective > (1 + tol) * solution.objective:  # it strayed
+            if descent.value.objective > (1 + tol) * run.objective:  # it strayed
                 patience = max(patience // 2, _MIN_PATIENCE)
             steps_since_search = 0
 
         # A bound holds whatever the working set lacks; the objective needs a fresh one.
         value = descent.value
-        exact = steps_since_search == 0 or loss.pairs is None
+        exact = steps_since_search == 0 or loss.push.pairs is None
         is_short = descent.L.shape[-2] < descent.L.shape[-1]
-        if not is_short or steps_since_search % wide.BOUND_STEPS == 0:
-            bound = max(lower_bound(value.dual, value.G, loss.C), solution.bound)
-            if value.R.dtype == np.float64:  # float32 proves nothing
-                solution.bound = bound
-        out_of_steps = solution.n_iter >= max_iter
+        if is_short and steps_since_search % wide.BOUND_STEPS == 0 and loss.push.mapped:
+            descent.evaluate(exact=True)
+            value = descent.value
+        if not loss.push.mapped:
+            bound = max(descent.bound(), run.bound)
+            if value.push.R.dtype == np.float64:  # float32 proves nothing
+                run.bound = bound
+        exact = exact and value.push.R.dtype == np.float64
+        out_of_steps = run.n_iter >= max_iter
         if exact:
-            solution.record(descent.L, value.objective)
-            if solution.gap <= tol or out_of_steps:
+            run.record(descent.L, value.objective)
+            if run.gap <= tol or out_of_steps:
                 return
         else:
-            best = min(value.objective, solution.objective)
+            best = min(value.objective, run.objective)
             must_search = out_of_steps or best * (1 - _NEARLY_DONE * tol) <= bound
             if must_search:
                 continue
@@ -250,12 +282,11 @@ def descend(loss: HingeLoss, L: np.ndarray, solution: Solution, tol: float, max_
         if _bias_matters(descent, bound, tol) and descent.width > _NARROWEST:
             descent.sharpen()
         moved = descent.step()
-        solution.count_step(descent.L)
+        run.count_step(descent.L)
         steps_since_search += 1
-        must_search = not moved or (loss.pairs is None and loss.active_share < WORTH_LISTING)
-        if is_short and solution.n_iter % wide.GROWTH_STEPS == 0:
+        must_search = not moved or (
+            loss.push.pairs is None and loss.push.active_share < WORTH_LISTING
+        )
+        if is_short and run.n_iter % wide.GROWTH_STEPS == 0:
             descent.lengthen()
             must_search = True
-
-
-solve = partial(solve_with, descend)

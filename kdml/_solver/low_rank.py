@@ -4,11 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 
+from kdml._core.linalg import principal_axes
 from kdml._core.threads import threads
 from kdml._solver.lbfgs import Descent
-from kdml._solver.solution import Solution
-from kdml._solver.solving import principal_rows
-from kdml.paper.loss import make_loss, objective
+from kdml._solver.push import FastLoss, make_push, push_near
+from kdml._solver.run import Run
+from kdml.paper.loss import objective
+from kdml.paper.metric import principal_rows
 from kdml.paper.problem import Problem
 from kdml.paper.whitening import whiten
 
@@ -21,44 +23,42 @@ _STALL_GAIN = 0.1  # this share of the tolerance
 _FINAL_WIDTH = 0.2  # a stall ends the descent once the hinge's ramp is narrower than this
 
 
-def reduce_rank(
-    problem: Problem, solution: Solution, height: int, tol: float, max_iter: int
-) -> None:
-    """Replace a solution by a local minimum of equation 4 over L of shape (height, d).
+def reduce_rank(problem: Problem, run: Run, height: int, tol: float, max_iter: int) -> None:
+    """Replace a run's answer by a local minimum of equation 4 over L of shape (height, d).
 
     The descent starts from the better of two cuts: M's leading eigenvectors, and the directions
     in which the mapped rows vary most. It ends when twenty steps gain under a tenth of ``tol``.
     """
     X = problem.X - problem.X.mean(axis=0)
     scatter = X.T @ X
-    full = solution.L
-    axes = np.linalg.eigh(full @ scatter @ full.T).eigenvectors[:, ::-1]
-    solution.objective = np.inf
-    solution.history = []
-    solution.problem = problem
-    for cut in (principal_rows(full, height), axes[:, :height].T @ full):
-        solution.record(cut, objective(problem, cut))
+    full = run.L
+    _, axes = principal_axes(X @ full.T, height, keep_null=True)
+    run.objective = np.inf
+    run.history = []
+    for cut in (principal_rows(full, height), axes.T @ full):
+        run.record(cut, objective(problem, cut, push_near))
 
     with threads(len(X) * X.size) as thread_map:
         padded = replace(problem, penalty=problem.penalty + _SCATTER_SHARE * scatter)
-        whitened = whiten(padded, thread_map)
-        solution.to_table = whitened.restore
+        whitened = whiten(padded)
+        run.to_table = whitened.restore
         penalty = whitened.basis.T @ problem.penalty @ whitened.basis
-        loss = make_loss(replace(whitened.problem, penalty=penalty), thread_map)
-        descent = Descent(loss, solution.L @ whitened.dual_basis)
-        solution.converged = not descent.L.any()
+        unpadded = replace(whitened.problem, penalty=penalty)
+        loss = FastLoss(unpadded, make_push(unpadded, thread_map))
+        descent = Descent(loss, run.L @ whitened.dual_basis)
+        run.converged = not descent.L.any()
         losses: list[float] = []  # of each round at the present width
-        while not solution.converged:
+        while not run.converged:
             descent.refresh()
-            solution.record(whitened.restore(descent.L), descent.value.objective)
+            run.record(whitened.restore(descent.L), descent.value.objective)
             losses.append(descent.value.smooth)
             earlier = min(losses[:-_STALL_ROUNDS], default=np.inf)
             if min(losses[-_STALL_ROUNDS:]) >= (1 - _STALL_GAIN * tol) * earlier:
-                solution.converged = descent.width < _FINAL_WIDTH
+                run.converged = descent.width < _FINAL_WIDTH
                 descent.sharpen()
                 losses = []
-            if solution.n_iter >= max_iter:
+            if run.n_iter >= max_iter:
                 return
-            for _ in range(min(_ROUND_STEPS, max_iter - solution.n_iter)):
+            for _ in range(min(_ROUND_STEPS, max_iter - run.n_iter)):
                 descent.step()
-                solution.count_step(descent.L)
+                run.count_step(descent.L)

@@ -5,13 +5,13 @@ from dataclasses import replace
 import numpy as np
 
 from kdml._core.threads import threads
-from kdml._solver.cluster_loss import ClusterLoss
+from kdml._solver.cluster_push import ClusterPush
 from kdml._solver.lbfgs import descend
-from kdml._solver.solution import Solution
-from kdml._solver.solving import psd_root
-from kdml.paper.loss import Loss
+from kdml._solver.push import FastLoss, WorkingSet
+from kdml._solver.run import Run
+from kdml.paper.metric import psd_root
 from kdml.paper.problem import Problem
-from kdml.paper.whitening import project, whiten
+from kdml.paper.whitening import whiten
 
 # The common metric pays for this share of the rows' scatter, so that no direction is free for it.
 _SCATTER_SHARE = 1e-3
@@ -25,7 +25,7 @@ _REVIVAL = 0.1
 
 def solve(
     problem: Problem, cluster: np.ndarray, tol: float, max_iter: int
-) -> tuple[Solution, np.ndarray]:
+) -> tuple[Run, np.ndarray]:
     """Minimise equation 4 over one positive semidefinite M for each cluster.
 
     Parameters
@@ -40,31 +40,35 @@ def solve(
 
     Returns
     -------
-    solution : Solution
+    run : Run
         Its L has the shape (n_clusters, r, d), where r is the rank of the rows.
     common : ndarray of shape (r, d)
         The single map from which the clusters started.
     """
     if not problem.targets.nnz:  # every class is one row, so any metrics have a loss of 0
         identities = np.tile(np.eye(problem.X.shape[1]), (cluster.max() + 1, 1, 1))
-        return Solution(identities, objective=0.0, converged=True), identities[0]
+        return Run(problem, identities, objective=0.0, converged=True), identities[0]
     X = problem.X - problem.X.mean(axis=0)
     with threads(len(X) * X.size) as thread_map:
-        whitened = whiten(replace(problem, penalty=_SCATTER_SHARE * X.T @ X), thread_map)
-        problem = replace(problem, X=project(X, whitened.basis, thread_map))
+        whitened = whiten(replace(problem, penalty=_SCATTER_SHARE * X.T @ X))
+        problem = replace(problem, X=X @ whitened.basis)
         penalised = replace(problem, penalty=whitened.problem.penalty)
-        start = _common_start(Loss(penalised, thread_map), whitened.start())
-        loss = ClusterLoss(replace(problem, penalty=np.zeros_like(start)), cluster, thread_map)
-        solution = Solution(start @ np.linalg.inv(loss.bases).mT)
-        descend(loss, solution.L, solution, tol, max_iter)
-    solution.L = solution.L @ loss.bases.mT @ whitened.basis.T
-    solution.converged = solution.gap <= tol
-    return solution, start @ whitened.basis.T
+        start = _common_start(
+            FastLoss(penalised, WorkingSet(penalised, thread_map)), whitened.start()
+        )
+        problem = replace(problem, penalty=np.zeros_like(start))
+        push = ClusterPush(problem, cluster, thread_map)
+        loss = FastLoss(problem, push, push.C)
+        run = Run(problem, start @ np.linalg.inv(push.bases).mT)
+        descend(loss, run.L, run, tol, max_iter)
+    run.L = run.L @ push.bases.mT @ whitened.basis.T
+    run.converged = run.gap <= tol
+    return run, start @ whitened.basis.T
 
 
-def _common_start(loss: Loss, L: np.ndarray) -> np.ndarray:
+def _common_start(loss: FastLoss, L: np.ndarray) -> np.ndarray:
     """Descend from L (r, r) to a rough single metric, and return a full-rank L near that."""
-    common = Solution(L)
+    common = Run(loss.problem, L)
     descend(loss, L, common, _START_TOL, _START_STEPS)
     M = common.L.T @ common.L
     return psd_root(M + _REVIVAL * np.trace(M) / len(M) * np.eye(len(M)))

@@ -13,13 +13,12 @@ from time import perf_counter
 import numpy as np
 from tqdm import tqdm
 
-from kdml._solver import lbfgs, sdp, subgradient
 from kdml._solver.low_rank import reduce_rank
-from kdml._solver.solution import Solution
-from kdml._solver.solving import principal_rows
+from kdml._solver.run import Run
+from kdml._solver.solve import solve
+from kdml.paper.metric import principal_rows
 from kdml.paper.problem import Problem
 
-SOLVERS = {"lbfgs": lbfgs.solve, "subgradient": subgradient.solve, "sdp": sdp.solve}
 Callback = Callable[[np.ndarray, int], object]
 
 
@@ -34,8 +33,8 @@ def solve_in_passes(
     max_iter: int,
     callback: Callback | None,
     verbose: bool,
-) -> Solution:
-    """Return the last pass's solution, with L as `principal_rows` and the steps of all passes.
+) -> Run:
+    """Return the last pass's run, with L as `principal_rows` and the steps of all passes.
 
     Parameters
     ----------
@@ -56,37 +55,35 @@ def solve_in_passes(
     for _ in range(n_passes):
         problem = problem_under(L)
         width = problem.X.shape[1]
-        solution = Solution(np.eye(width), started=started)
+        run = Run(problem, np.eye(width), started=started)
         if callback is not None:
-            solution.on_step = lambda L: callback(
-                principal_rows(L, height).ravel(), next(step_numbers)
-            )
-        with _progress_bar(solution, verbose):
+            run.on_step = lambda L: callback(principal_rows(L, height).ravel(), next(step_numbers))
+        with _progress_bar(run, verbose):
             if start is not None and start.any() and height < width:
-                solution.L = start  # the narrow problem is not convex, so its start matters
+                run.L = start  # the narrow problem is not convex, so its start matters
             else:
-                SOLVERS[solver](problem, tol, max_iter, solution, start)
+                solve(problem, solver, tol, max_iter, run, start)
             if height < width:
-                reduce_rank(problem, solution, height, tol, max_iter)
-        solution.L = principal_rows(solution.L, height)
-        L = solution.L
-        n_iter += solution.n_iter
+                reduce_rank(problem, run, height, tol, max_iter)
+        run.L = principal_rows(run.L, height)
+        L = run.L
+        n_iter += run.n_iter
         start = None
-    solution.n_iter = n_iter
-    return solution
+    run.n_iter = n_iter
+    return run
 
 
 @contextmanager
-def _progress_bar(solution: Solution, verbose: bool) -> Iterator[None]:
-    """If ``verbose``, show a solution's steps, objective and gap on standard error."""
+def _progress_bar(run: Run, verbose: bool) -> Iterator[None]:
+    """If ``verbose``, show a run's steps, objective and gap on standard error."""
     if not verbose:
         yield
         return
     with tqdm(desc="LMNN", unit=" steps", leave=None) as bar:
 
-        def show(solution: Solution) -> None:
-            bar.n = solution.n_iter
-            bar.set_postfix(objective=f"{solution.objective:.6g}", gap=f"{solution.gap:.2%}")
+        def show(run: Run) -> None:
+            bar.n = run.n_iter
+            bar.set_postfix(objective=f"{run.objective:.6g}", gap=f"{run.gap:.2%}")
 
-        solution.on_record = show
+        run.on_record = show
         yield

@@ -3,7 +3,11 @@
 These rules change only the time that a fit takes: the certificate decides when it is done.
 """
 
+from typing import Protocol
+
 import numpy as np
+
+from kdml._solver.run import Run
 
 WORTH_LISTING = 0.1  # with a smaller share of the pairs active, a list beats the tiles
 FEW_PAIRS = 10_000  # so few cost next to nothing
@@ -46,7 +50,33 @@ def search_patience(n_pairs: int) -> int:
     return _PATIENCE if n_pairs < _LONG_SEARCH else _LONG_PATIENCE
 
 
-def warm_up_strides(n_pairs: int, n_entries: int) -> list[int]:
+def _warm_up_strides(n_pairs: int, n_entries: int) -> list[int]:
     """Return the strides of the samples of pairs on which to start, for an L of ``n_entries``."""
     smallest = max(_MIN_SAMPLE, _PAIRS_PER_ENTRY * n_entries)
     return [stride for stride in _STRIDES if n_pairs / stride > smallest]
+
+
+class Searching(Protocol):
+    """A descent over a working set."""
+
+    L: np.ndarray
+
+    @property
+    def stale(self) -> bool:
+        """Whether distances have moved so far that the working set may lack active pairs."""
+
+    def refresh(self, stride: int = 1) -> None:
+        """Search for impostors, among one pair in ``stride``, and evaluate the loss."""
+
+    def step(self) -> object:
+        """Move L."""
+
+
+def warm_up(descent: Searching, run: Run, n_pairs: int, n_steps: int, max_iter: int) -> None:
+    """On large data, first take ``n_steps`` on an even sample of the pairs, then on denser ones."""
+    for stride in _warm_up_strides(n_pairs, descent.L.size):
+        for number in range(min(n_steps, max_iter - run.n_iter)):
+            if number == 0 or descent.stale:
+                descent.refresh(stride)
+            descent.step()
+            run.count_step(descent.L)

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from kdml._solver.impostors import Block, class_blocks
+from kdml._solver.blocks import Block, class_blocks
 from kdml.paper.problem import Problem
 
 

@@ -1,12 +1,13 @@
-"""Sums over many pairs of rows, cut into pieces for the threads. `loss.py` puts them together."""
+"""Sums over many pairs of rows, cut into pieces for the threads. `push.py` puts them together."""
 
 from functools import reduce
 
 import numpy as np
 
 from kdml._core.threads import Map, pieces
-from kdml._solver.impostors import Block, strided_tiles
+from kdml._solver.blocks import Block, strided_tiles
 from kdml._solver.kernels import Targets, add_forces, pair_distances, push_pairs, push_tile
+from kdml.paper.metric import distance_factors
 
 # A tile of distances of this size stays in the cache.
 TILE_ROWS = 64
@@ -20,7 +21,17 @@ _PIECE_ROWS = 4096
 _MAX_ROW_PIECES = 4
 _PIECE_BLOCKS = 16
 
-Forces = list[tuple[np.ndarray, np.ndarray, float]]  # pairs (m, 2), slopes (m,), a common factor
+Forces = list[tuple[np.ndarray, np.ndarray]]  # pairs (m, 2), and dE/dD (m,) for each
+
+
+def project(X: np.ndarray, B: np.ndarray, thread_map: Map) -> np.ndarray:
+    """Return X @ B, for X (n, d) and B (d, r), a piece of X at a time."""
+    if len(X) <= _PIECE_ROWS:
+        return X @ B
+    Z = np.empty((len(X), B.shape[1]), X.dtype)
+    parts = pieces(0, len(X), _PIECE_ROWS)
+    list(thread_map(lambda rows: np.matmul(X[rows], B, out=Z[rows]), parts))
+    return Z
 
 
 def distances(Z: np.ndarray, i: np.ndarray, j: np.ndarray, thread_map: Map) -> np.ndarray:
@@ -31,17 +42,19 @@ def distances(Z: np.ndarray, i: np.ndarray, j: np.ndarray, thread_map: Map) -> n
     return np.concatenate(list(thread_map(lambda p: pair_distances(Z, i[p], j[p]), parts)))
 
 
-def gather(X: np.ndarray, forces: Forces, R: np.ndarray, thread_map: Map) -> np.ndarray:
-    """Add the forces between the rows of X (n, d) to R (n, d), and return dE/dM = X'R."""
+def gather(
+    X: np.ndarray, Y: np.ndarray, forces: Forces, R: np.ndarray, thread_map: Map
+) -> np.ndarray:
+    """Add the forces between the rows of Y to R, and return R'X. If Y is X, that is dE/dM."""
 
     def run(rows: slice) -> np.ndarray:
-        for pairs, slopes, scale in forces:
-            add_forces(X, pairs, slopes, scale, R, rows.start, rows.stop)
-        return (X[rows].T @ R[rows]).astype(float, copy=False)
+        for pairs, slopes in forces:
+            add_forces(Y, pairs, slopes, R, rows.start, rows.stop)
+        return (R[rows].T @ X[rows]).astype(float, copy=False)
 
     size = max(_PIECE_ROWS, len(X) // _MAX_ROW_PIECES + 1)
     G = reduce(np.add, thread_map(run, pieces(0, len(X), size)))
-    return (G + G.T) / 2
+    return (G + G.T) / 2 if Y is X else G
 
 
 def push_listed(
@@ -52,14 +65,14 @@ def push_listed(
     reach: np.ndarray,
     width: float,
     thread_map: Map,
-) -> tuple[np.ndarray, np.ndarray, list[tuple[np.ndarray, np.ndarray]]]:
+) -> tuple[np.ndarray, np.ndarray, Forces]:
     """Run `push_pairs`, which describes the arrays, on pieces of a working set.
 
-    Returns its sums and its pull, added up, and each piece's active pairs with their slopes.
+    Returns its sums and its pull, added up, and each piece's active pairs with dE/dD.
     """
 
     def run(part: slice) -> tuple[np.ndarray, ...]:
-        return push_pairs(Z, pairs[part], count, targets, reach, 1 / width)
+        return push_pairs(Z, pairs[part], count, targets, reach, width)
 
     size = max(_PIECE_PAIRS, len(pairs) // _MAX_PAIR_PIECES + 1)
     parts = pieces(0, len(pairs), size) or [slice(0)]
@@ -91,15 +104,12 @@ def push_tiles(
     sums, pull : ndarray
         As `push_pairs` returns them.
     R : ndarray of shape (n, d)
-        For each row i, the sum of slope * (x_i - x_l) over the pairs that it is in.
+        For each row i, the sum of dE/dD_il * (x_i - x_l) over the pairs that it is in.
     n_active : float
         About how many pairs have a slope, counted from both ends.
     """
-    ones = np.ones((len(Z), 1))
-    norms = np.einsum("ij,ij->i", Z, Z)[:, None]
-    left = np.c_[-2 * Z, norms, ones]
-    right = np.c_[Z, ones, norms]  # left @ right.T holds the squared distances
-    X1 = np.c_[X, ones]  # slopes @ X1 sums slope * x_l and, last, the slopes
+    left, right = distance_factors(Z, Z)
+    X1 = np.c_[X, np.ones(len(X), X.dtype)]  # slopes @ X1 sums slope * x_l and, last, the slopes
     pull = np.zeros(len(targets.eta))
 
     def run(part: slice) -> tuple[np.ndarray, np.ndarray, float]:
@@ -112,7 +122,7 @@ def push_tiles(
                 for tile in strided_tiles(span, _TILE_COLUMNS, stride, phase):
                     W = left[rows] @ right[tile].T  # distances, which become slopes
                     tile_count = np.ascontiguousarray(count[tile])
-                    sums += push_tile(W, rows.start, tile_count, targets, 1 / width, pull)
+                    sums += push_tile(W, rows.start, tile_count, targets, width, pull)
                     totals[rows] += W @ X1[tile]
                     totals[tile] += W.T @ X1[rows]
                     sample = W[::_SAMPLED_ROWS]
@@ -127,4 +137,4 @@ def push_tiles(
         sums += part_sums
         totals += part_totals
         n_active += part_active
-    return sums, pull, totals[:, -1:] * X - totals[:, :-1], n_active
+    return sums, pull, totals[:, :-1] - totals[:, -1:] * X, n_active

@@ -8,6 +8,8 @@ and it cannot be met with too few rows. If it is still not met after a while, th
 import numpy as np
 from scipy.linalg import eigh
 
+from kdml._core.linalg import principal_axes
+
 GROWTH_STEPS = 80  # most such fits end within these steps, if their L has rows enough
 BOUND_STEPS = 4  # the bound now costs as much as a step, so it is taken once in so many steps
 _MIN_DIRECTIONS = 256  # with fewer, the cube is a small part of a step
@@ -24,8 +26,9 @@ def is_wide(X: np.ndarray) -> bool:
 
 def shorten(L: np.ndarray, X: np.ndarray) -> np.ndarray:
     """Keep the directions in which a square L spreads the rows of X most, and L's overall size."""
-    axes = np.linalg.eigh(np.cov(X @ L.T, rowvar=False)).eigenvectors
-    short = axes[:, -_FIRST_HEIGHT:].T @ L
+    Z = X @ L.T
+    _, axes = principal_axes(Z - Z.mean(axis=0), _FIRST_HEIGHT, keep_null=True)
+    short = axes.T @ L
     return short * (np.linalg.norm(L) / np.linalg.norm(short))
 
 

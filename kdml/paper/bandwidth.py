@@ -10,7 +10,7 @@ from typing import ClassVar, Protocol
 
 import numpy as np
 
-from kdml.paper.loss import row_gradient
+from kdml.paper.loss import PushSum, push_all, row_gradient
 from kdml.paper.problem import Problem
 
 RANGE = 100.0  # h stays within this factor of where it started
@@ -69,7 +69,7 @@ def bandwidth_gradient(
     L: np.ndarray,
     slopes: np.ndarray,
     n_columns: int,
-    impostors: np.ndarray | None = None,
+    push: PushSum = push_all,
 ) -> np.ndarray:
     """Return dE/d log h_d for each column d, at fixed M and targets (equation 34).
 
@@ -82,10 +82,10 @@ def bandwidth_gradient(
         `Densities.slopes` of the same table. Any further features, such as raw columns, do not
         depend on h.
     n_columns : int
-    impostors : ndarray of shape (n_pairs, 2), optional
-        Pairs of the problem's rows that include every active one. They save the search.
+    push : callable
+        As in `Loss`.
     """
-    dE_dZ = row_gradient(problem, L, impostors)
+    dE_dZ = row_gradient(problem, L, push)
     by_feature = dE_dZ[:, : slopes.shape[1]] * slopes[problem.first]
     return by_feature.sum(axis=0).reshape(n_columns, -1).sum(axis=1)
 

@@ -7,14 +7,12 @@ With LD(A, B) = tr(A B^-1) - log det(A B^-1) - n, it minimises
 while each similar pair has d_M^2 <= xi and each dissimilar pair has d_M^2 >= xi.
 """
 
-import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from kdml._core.compiling import compiled
-from kdml._core.threads import one_blas_thread
-from kdml._solver.kernels import pair_distances
+from kdml.paper.metric import pair_distances
 
 
 class Projections(NamedTuple):
@@ -43,6 +41,34 @@ class Projections(NamedTuple):
     n_iter: int
 
 
+def project_in_turn(
+    X: np.ndarray,
+    first: np.ndarray,
+    second: np.ndarray,
+    signs: np.ndarray,
+    order: np.ndarray,
+    gamma: float,
+    L: np.ndarray,
+    xi: np.ndarray,
+    duals: np.ndarray,
+) -> None:
+    """Project on each of the pairs in ``order``, changing L, xi and the duals in place.
+
+    A projection adds beta (Mv)(Mv)' to M, where v is the pair's difference. Made on M itself,
+    rounding can leave a negative eigenvalue, so the same change is made to L.
+    """
+    for t in order:
+        Lv = L @ (X[first[t]] - X[second[t]])
+        d2 = Lv @ Lv
+        if d2 == 0:
+            continue
+        alpha = min(duals[t], signs[t] * gamma / (gamma + 1) * (1 / d2 - 1 / xi[t]))
+        duals[t] -= alpha
+        xi[t] = 1 / (1 / xi[t] + signs[t] * alpha / gamma)
+        stretch = 1 / np.sqrt(1 - signs[t] * alpha * d2)  # of the pair's distance
+        L += (stretch - 1) / d2 * np.outer(Lv, Lv @ L)
+
+
 def bregman_projections(
     X: np.ndarray,
     pairs: np.ndarray,
@@ -51,6 +77,7 @@ def bregman_projections(
     gamma: float = 1.0,
     tol: float = 1e-4,
     max_iter: int = 1000,
+    sweep: Callable[..., None] = project_in_turn,
 ) -> Projections:
     """Minimise ITML's objective, U1, by projecting on one constraint after another.
 
@@ -69,6 +96,8 @@ def bregman_projections(
         Stop once the gap is no larger.
     max_iter : int
         The most sweeps over the pairs.
+    sweep : callable
+        `project_in_turn`, or a compiled form of it.
 
     Returns
     -------
@@ -87,72 +116,23 @@ def bregman_projections(
     best_L = L.copy()
     lowest = np.inf
     gap = 1.0
-    with one_blas_thread:
-        for n_iter in range(max_iter + 1):
-            d2 = pair_distances(X @ L.T, first, second)
-            violated = signs * (d2 - bounds) > 0
-            log_det = 2 * np.linalg.slogdet(L).logabsdet
-            # Under a given M, the cheapest xi moves only the violated bounds, each to its d2.
-            moves = d2[violated] / bounds[violated]
-            objective = np.sum(L**2) - log_det - len(L) + gamma * np.sum(moves - np.log(moves) - 1)
-            if not np.isfinite(objective):  # rounding has flattened a direction
-                break
-            if objective < lowest:
-                best_L = L.copy()
-                lowest = objective
-            # The projections climb the dual problem, whose value no metric can go below.
-            lower_bound = -log_det - gamma * np.sum(np.log(xi / bounds))
-            gap = max(1 - lower_bound / lowest, 0) if lowest > 0 else 0
-            if gap <= tol or n_iter == max_iter:
-                break
-            order = rng.permutation(np.flatnonzero(violated | (duals > 0)))
-            _sweep(X, first, second, signs, order, float(gamma), L, xi, duals)
+    for n_iter in range(max_iter + 1):
+        d2 = pair_distances(X @ L.T, first, second)
+        violated = signs * (d2 - bounds) > 0
+        log_det = 2 * np.linalg.slogdet(L).logabsdet
+        # Under a given M, the cheapest xi moves only the violated bounds, each to its d2.
+        moves = d2[violated] / bounds[violated]
+        objective = np.sum(L**2) - log_det - len(L) + gamma * np.sum(moves - np.log(moves) - 1)
+        if not np.isfinite(objective):  # rounding has flattened a direction
+            break
+        if objective < lowest:
+            best_L = L.copy()
+            lowest = objective
+        # The projections climb the dual problem, whose value no metric can go below.
+        lower_bound = -log_det - gamma * np.sum(np.log(xi / bounds))
+        gap = max(1 - lower_bound / lowest, 0) if lowest > 0 else 0
+        if gap <= tol or n_iter == max_iter:
+            break
+        order = rng.permutation(np.flatnonzero(violated | (duals > 0)))
+        sweep(X, first, second, signs, order, float(gamma), L, xi, duals)
     return Projections(best_L, xi, duals, float(lowest), float(gap), n_iter)
-
-
-@compiled(fastmath=True)
-def _sweep(
-    X: np.ndarray,
-    first: np.ndarray,
-    second: np.ndarray,
-    signs: np.ndarray,
-    order: np.ndarray,
-    gamma: float,
-    L: np.ndarray,
-    xi: np.ndarray,
-    duals: np.ndarray,
-) -> None:
-    """Project on each of the pairs in `order`, changing L, xi and the duals in place.
-
-    A projection adds beta (Mv)(Mv)' to M, where v is the pair's difference. Made on M itself,
-    rounding can leave a negative eigenvalue, so the same change is made to L.
-    """
-    n_features = len(L)
-    v = np.empty(n_features)
-    Lv = np.empty(n_features)
-    Mv = np.empty(n_features)
-    for t in order:
-        for b in range(n_features):
-            v[b] = X[first[t], b] - X[second[t], b]
-            Mv[b] = 0.0
-        d2 = 0.0
-        for a in range(n_features):
-            total = 0.0
-            for b in range(n_features):
-                total += L[a, b] * v[b]
-            for b in range(n_features):
-                Mv[b] += total * L[a, b]
-            Lv[a] = total
-            d2 += total * total
-        if d2 == 0:
-            continue
-        sign = signs[t]
-        alpha = min(duals[t], sign * gamma / (gamma + 1) * (1 / d2 - 1 / xi[t]))
-        duals[t] -= alpha
-        xi[t] = 1 / (1 / xi[t] + sign * alpha / gamma)
-        stretch = 1 / math.sqrt(1 - sign * alpha * d2)  # of the pair's distance
-        step = (stretch - 1) / d2
-        for a in range(n_features):
-            factor = step * Lv[a]
-            for b in range(n_features):
-                L[a, b] += factor * Mv[b]

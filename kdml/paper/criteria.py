@@ -5,17 +5,18 @@ One sentence beside them speaks of a validation set, and `HeldOutLoss` is our re
 """
 
 from dataclasses import dataclass, field, replace
-from typing import ClassVar
+from typing import ClassVar, Protocol
 
 import numpy as np
-from scipy.linalg import eigh
 from scipy.optimize import minimize_scalar
 
-from kdml._learners.features import FeatureMap
-from kdml._learners.lmnn import LMNN, learn_metric
+from kdml._core.linalg import principal_axes
 from kdml.paper.bandwidth import bandwidth_gradient
-from kdml.paper.loss import objective
+from kdml.paper.feature_maps import FeatureMap
+from kdml.paper.loss import Loss, PushSum, objective, push_all
 from kdml.paper.problem import Problem, make_problem
+from kdml.paper.solving import Solution
+from kdml.paper.targets import Search, nearest_classmates
 
 _ROUNDING = 1e-9  # two sums of the same hinges differ by less than this share
 _LOG_MULTIPLES = (-4, 2)  # the range searched for the logarithm of L's best multiple
@@ -25,9 +26,19 @@ _WIDE = 256
 _WIDE_COMPONENTS = 64
 
 
+class Learner(Protocol):
+    """What fits the metric in each round: a `PlainLMNN`, or `kdml.LMNN`."""
+
+    n_neighbors: int
+    mu: float
+
+    def solve(self, X: np.ndarray, y: np.ndarray) -> Solution:
+        """Minimise equation 4 for rows X (n, d) with class codes y."""
+
+
 @dataclass
 class TrainingLoss:
-    """Algorithm 1 as printed: equation 25 on the training rows, with M and the targets fixed.
+    """Algorithm 1's pseudo-code: equation 25 on the training rows, with M and the targets fixed.
 
     As in section 4.2, the impostors that LMNN listed serve again for the gradient. They also serve
     the line search: a list can only miss hinges, so a trial that fails on it has truly failed, and
@@ -35,44 +46,46 @@ class TrainingLoss:
     """
 
     phi: FeatureMap  # counted on these rows, or on a table that they are a sample of
-    lmnn: LMNN
+    lmnn: Learner
     X: np.ndarray  # (n_rows, n_columns) an encoded table
     y: np.ndarray  # (n_rows,) class codes
+    push: PushSum = push_all  # as in `Loss`
 
     shortest_step: ClassVar[float] = 0.001
     patience: ClassVar[float] = np.inf
 
     _problem: Problem = field(init=False)
     _L: np.ndarray = field(init=False)
-    _impostors: np.ndarray | None = field(init=False)
+    _listed_push: PushSum | None = field(init=False)
     _now: float = field(init=False)
 
     def fit_metric(self, h: np.ndarray) -> float:
         """Fit M at h, and return its loss."""
-        solution = learn_metric(self.lmnn, self.phi.features(self.X, h), self.y)
+        solution = self.lmnn.solve(self.phi.features(self.X, h), self.y)
         self._problem = solution.problem
         self._L = solution.L
-        self._impostors = solution.impostors
-        self._now = objective(self._problem, self._L, self._impostors)
+        self._now = objective(self._problem, self._L, solution.listed_push or self.push)
+        self._listed_push = solution.listed_push
         if self._now < (1 - _ROUNDING) * solution.objective:  # the list was made for another M
-            self._impostors = None
+            self._listed_push = None
             self._now = solution.objective
         return self._now
 
     def gradient(self, h: np.ndarray) -> np.ndarray:
         """Return the loss's gradient in log h (equation 34)."""
         slopes = self.phi.slopes(self.X, h)
-        return bandwidth_gradient(self._problem, self._L, slopes, len(h), self._impostors)
+        push = self._listed_push or self.push
+        return bandwidth_gradient(self._problem, self._L, slopes, len(h), push)
 
     def loss(self, h: np.ndarray) -> float:
         """Return the loss at a trial h, or a lower bound on it that already shows a rise."""
         Phi = self.phi.features(self.X[self._problem.first], h)
         moved = replace(self._problem, X=np.ascontiguousarray(Phi))
-        if self._impostors is not None:
-            at_least = objective(moved, self._L, self._impostors)
+        if self._listed_push:
+            at_least = objective(moved, self._L, self._listed_push)
             if at_least > self._now:
                 return at_least
-        return objective(moved, self._L)
+        return objective(moved, self._L, self.push)
 
 
 @dataclass
@@ -86,11 +99,13 @@ class HeldOutLoss:
     """
 
     phi: FeatureMap  # counted on X and y
-    lmnn: LMNN
+    lmnn: Learner
     X: np.ndarray  # (n_rows, n_columns) an encoded table
     y: np.ndarray  # (n_rows,) class codes
     X_held_out: np.ndarray  # (n_held_out, n_columns)
     y_held_out: np.ndarray  # (n_held_out,)
+    push: PushSum = push_all  # as in `Loss`
+    search: Search = nearest_classmates  # as in `target_weights`
 
     shortest_step: ClassVar[float] = 0.05  # the held-out rows cannot tell nearer bandwidths apart
     patience: ClassVar[float] = 2
@@ -102,46 +117,37 @@ class HeldOutLoss:
         """Fit M at h, and return the held-out loss of its best multiple."""
         Phi = self.phi.features(self.X, h)
         if Phi.shape[1] > _WIDE:
-            axes = _principal_axes(Phi, _WIDE_COMPONENTS)
-            L = learn_metric(self.lmnn, Phi @ axes, self.y).L @ axes.T
+            _, axes = principal_axes(Phi - Phi.mean(axis=0), _WIDE_COMPONENTS, keep_null=True)
+            L = self.lmnn.solve(Phi @ axes, self.y).L @ axes.T
         else:
-            L = learn_metric(self.lmnn, Phi, self.y).L
+            L = self.lmnn.solve(Phi, self.y).L
         self._problem = self._held_out_problem(h)
-        self._L, loss = rescale(self._problem, L)
+        self._L, loss = rescale(self._problem, L, self.push)
         return loss
 
     def gradient(self, h: np.ndarray) -> np.ndarray:
         """Return equation 34 in log h, summed over the held-out rows."""
         slopes = self.phi.slopes(self.X_held_out, h)
-        return bandwidth_gradient(self._problem, self._L, slopes, len(h))
+        return bandwidth_gradient(self._problem, self._L, slopes, len(h), self.push)
 
     def loss(self, h: np.ndarray) -> float:
         """Return the held-out loss at a trial h, with fresh targets and the best multiple of M."""
-        _, loss = rescale(self._held_out_problem(h), self._L)
+        _, loss = rescale(self._held_out_problem(h), self._L, self.push)
         return loss
 
     def _held_out_problem(self, h: np.ndarray) -> Problem:
         Phi = self.phi.features(self.X_held_out, h)
-        return make_problem(Phi, self.y_held_out, self.lmnn.n_neighbors, self.lmnn.mu)
+        lmnn = self.lmnn
+        return make_problem(Phi, self.y_held_out, lmnn.n_neighbors, lmnn.mu, search=self.search)
 
 
-def rescale(problem: Problem, L: np.ndarray) -> tuple[np.ndarray, float]:
+def rescale(problem: Problem, L: np.ndarray, push: PushSum = push_all) -> tuple[np.ndarray, float]:
     """Return the multiple of L with the lowest loss, and that loss."""
-    unit = L
-    if len(L) < L.shape[1]:  # map the rows once, so that each trial works in fewer dimensions
-        penalty = L @ problem.penalty @ L.T
-        unit = np.eye(len(L))
-        problem = replace(problem, X=problem.X @ L.T, penalty=penalty)
+    loss = Loss(problem.mapped(L), push)  # the rows are mapped once, for all the trials
+    identity = np.eye(len(L))
 
-    def loss(log_multiple: float) -> float:
-        return objective(problem, np.exp(log_multiple) * unit)
+    def loss_of(log_multiple: float) -> float:
+        return loss(np.exp(log_multiple) * identity).objective
 
-    best = minimize_scalar(loss, bounds=_LOG_MULTIPLES, options={"xatol": 0.1})
+    best = minimize_scalar(loss_of, bounds=_LOG_MULTIPLES, options={"xatol": 0.1})
     return np.exp(best.x) * L, best.fun
-
-
-def _principal_axes(X: np.ndarray, n_axes: int) -> np.ndarray:
-    """Return the directions (n_features, n_axes) in which the rows of X vary most."""
-    width = X.shape[1]
-    _, axes = eigh(np.cov(X, rowvar=False), subset_by_index=(width - n_axes, width - 1))
-    return axes

@@ -7,22 +7,15 @@ Chapter 2 derives the estimates and chapter 4 their slopes. Two rules fill the p
 - A gap says nothing: it gets the class frequencies, as an unseen level does.
 """
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
 
 from kdml._core.threads import pieces
+from kdml.paper.counts import MAX_NODES, ROWS_AT_ONCE, ColumnCounts
 
 KINDS = ("P", "S", "E")
-# A column with more distinct values is binned onto this many nodes, which makes the cost linear
-# in the rows. Each kernel weight is then off by at most (node spacing / h)^2 / 4.
-MAX_NODES = 1024
 _TINY = 1e-300  # stands in for a zero under a logarithm or a division
-_FARTHEST = 37  # bandwidths; a Gaussian weight from farther away is a denormal, and those are slow
-_ROWS_AT_ONCE = 2**15  # so that a block's temporaries stay in the cache
-_KERNEL_ROWS_AT_ONCE = 64  # the same, where a row has a weight for every node
 
 
 def feature_map(P: np.ndarray, kind: str) -> np.ndarray:
@@ -34,131 +27,9 @@ def feature_map(P: np.ndarray, kind: str) -> np.ndarray:
     return np.log(np.maximum(P, _TINY))
 
 
-def _bracket(x: np.ndarray, nodes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return the node to the left of each value, and its share of the way to the next node."""
-    left = np.clip(np.searchsorted(nodes, x) - 1, 0, len(nodes) - 2)
-    share = (x - nodes[left]) / (nodes[left + 1] - nodes[left])
-    return left, np.clip(share, 0, 1)
-
-
-def _bin_centres(ordered: np.ndarray, n_nodes: int) -> np.ndarray:
-    """Place half the nodes at quantiles, and half evenly, to cover the sparse stretches."""
-    quantiles = ordered[np.linspace(0, len(ordered) - 1, n_nodes // 2).astype(int)]
-    even = np.linspace(ordered[0], ordered[-1], n_nodes // 2)
-    return np.unique(np.concatenate([quantiles, even]))
-
-
-@dataclass
-class ColumnCounts:
-    """All that the estimates need of one training column: the classes counted at its nodes."""
-
-    values: np.ndarray  # (n_nodes,) sorted: distinct values, bin centres or category codes
-    nodes: np.ndarray  # (n_nodes,) where the kernel sees them: the values, or their ranks in (0, 1)
-    counts: np.ndarray  # (n_nodes, n_classes) rows of each class at each node
-    categorical: bool
-    ranks: bool
-    binned: bool
-    # The last bandwidth asked for, and its sums at the nodes.
-    _kept: tuple[float, np.ndarray] | None = field(default=None, init=False, repr=False)
-
-    @classmethod
-    def fit(
-        cls,
-        x: np.ndarray,
-        y: np.ndarray,
-        n_classes: int,
-        categorical: bool,
-        ranks: bool,
-        max_nodes: int = MAX_NODES,
-    ) -> Self:
-        """Count the class codes y at each value of the column x, both (n_rows,), but for gaps."""
-        ordered = np.sort(x[~np.isnan(x)])
-        values = np.unique(ordered)
-        binned = not categorical and len(values) > max_nodes
-        if binned:
-            values = _bin_centres(ordered, max_nodes)
-
-        counts = np.zeros(len(values) * n_classes)
-        for rows in pieces(0, len(x), _ROWS_AT_ONCE):
-            known = ~np.isnan(x[rows])
-            seen = x[rows][known]
-            labels = y[rows][known]
-            if binned:  # a row is shared between the nodes on either side of it
-                left, share = _bracket(seen, values)
-                counts += np.bincount(left * n_classes + labels, 1 - share, len(counts))
-                counts += np.bincount((left + 1) * n_classes + labels, share, len(counts))
-            else:
-                node = np.searchsorted(values, seen)
-                counts += np.bincount(node * n_classes + labels, minlength=len(counts))
-
-        nodes = values
-        if ranks and not categorical:  # equal values get the middle of their ranks
-            n_below = np.searchsorted(ordered, values, "left")
-            n_up_to = np.searchsorted(ordered, values, "right")
-            nodes = (n_below + n_up_to) / (2 * max(len(ordered), 1))
-        return cls(values, nodes, counts.reshape(-1, n_classes), categorical, ranks, binned)
-
-    def position(self, x: np.ndarray) -> np.ndarray:
-        """Return where the kernel sees ``x``: its rank in (0, 1), or the value itself."""
-        if not self.ranks or not len(self.values):
-            return x
-        return np.where(np.isnan(x), np.nan, np.interp(x, self.values, self.nodes))
-
-    def kernel_sums(self, at: np.ndarray, h: float, slope: bool = False) -> np.ndarray:
-        """Sum each class's Gaussian weights (equation 21) at the positions ``at``, (n_points,).
-
-        The result has shape (n_points, n_classes). With ``slope``, as many columns again hold the
-        sums' derivatives in log h, which are the numerators of equation 36.
-        """
-        n_classes = self.counts.shape[1]
-        sums = np.empty((len(at), 2 * n_classes if slope else n_classes))
-        for rows in pieces(0, len(at), _KERNEL_ROWS_AT_ONCE):
-            u = np.clip((at[rows, None] - self.nodes) / h, -_FARTHEST, _FARTHEST)
-            u_squared = np.square(u)
-            K = np.exp(-0.5 * u_squared)
-            sums[rows, :n_classes] = K @ self.counts
-            if slope:
-                sums[rows, n_classes:] = (K * u_squared) @ self.counts
-        return sums
-
-    def class_sums(
-        self, x: np.ndarray, h: float, slope: bool = False
-    ) -> Iterator[tuple[slice, np.ndarray]]:
-        """Yield ``(rows, sums)``: how many training rows of each class stand at ``x[rows]``.
-
-        These are the numerators of equations 19 and 20, shaped as `kernel_sums` shapes them. A gap
-        or an unseen level gets zeros.
-        """
-        at_nodes = self._sums_at_nodes(h, slope) if self.binned else self.counts
-        for rows in pieces(0, len(x), _ROWS_AT_ONCE):
-            query = x[rows]
-            if self.categorical:
-                level = np.minimum(np.searchsorted(self.values, query), len(at_nodes) - 1)
-                seen = self.values[level] == query
-                sums = at_nodes[level] * seen[:, None]
-            elif self.binned:
-                left, share = _bracket(query, self.values)
-                sums = at_nodes[left] + share[:, None] * (at_nodes[left + 1] - at_nodes[left])
-                outside = (query < self.values[0]) | (query > self.values[-1])
-                sums[outside] = self.kernel_sums(self.position(query[outside]), h, slope)
-            else:
-                distinct, inverse = np.unique(query, return_inverse=True)
-                sums = self.kernel_sums(self.position(distinct), h, slope)[inverse]
-            sums[np.isnan(query)] = 0
-            yield rows, sums
-
-    def _sums_at_nodes(self, h: float, slope: bool) -> np.ndarray:
-        """Return the sums at the nodes, and keep them: they are a small query's main cost."""
-        if slope:
-            return self.kernel_sums(self.nodes, h, slope)
-        kept = self._kept  # read once, as another thread may replace it
-        if kept is None or kept[0] != h:
-            kept = h, self.kernel_sums(self.nodes, h)
-            self._kept = kept
-        return kept[1]
-
-    def __getstate__(self) -> dict[str, object]:
-        return vars(self) | {"_kept": None}
+def silverman_bandwidth(sd: np.ndarray | float, n_rows: np.ndarray | int) -> np.ndarray:
+    """Return Silverman's rule of thumb (equation 26), given a column's standard deviation."""
+    return 1.06 * sd * np.power(n_rows, -0.2)
 
 
 class Densities:
@@ -232,7 +103,7 @@ class Densities:
         """Return each column's bandwidth by equation 26, or NaN if the column is categorical."""
         n_rows = np.array([max(column.counts.sum(), 1) for column in self.columns])
         _, sd = self.spread()
-        h = 1.06 * sd * n_rows**-0.2
+        h = silverman_bandwidth(sd, n_rows)
         h[h == 0] = 1  # a constant column has the same estimate under any bandwidth
         h[[column.categorical for column in self.columns]] = np.nan
         return h
@@ -285,7 +156,7 @@ class Densities:
         Phi = np.empty((len(self.columns), len(self.prior), len(X)))
         for d, x in enumerate(X.T):
             P = self.estimate(d, np.ascontiguousarray(x), h[d])
-            for rows in pieces(0, len(X), _ROWS_AT_ONCE):
+            for rows in pieces(0, len(X), ROWS_AT_ONCE):
                 Phi[d, :, rows] = feature_map(P[rows], kind).T
         return Phi.reshape(-1, len(X)).T
 

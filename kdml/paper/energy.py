@@ -5,80 +5,31 @@ that label: the pull of its targets, the push on its impostors, and the push on 
 invades a row of another class. The training rows keep their targets.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import pairwise
 
 import numpy as np
 
-from kdml._core.compiling import compiled
-from kdml._solver.kernels import pair_distances
-from kdml.paper.metric import distance_blocks
+from kdml.paper.metric import distance_blocks, pair_distances
 from kdml.paper.problem import Problem
 from kdml.paper.ties import MAX_TIED, TIE, majority_vote, neighbor_shares
 
 
-@compiled(fastmath=True)
-def _hinges(radius: float, D2: np.ndarray, count: np.ndarray) -> float:
-    """Sum how far rows at squared distances D2, ``count`` of each, reach inside a radius."""
-    total = 0.0
-    for l in range(len(D2)):
-        total += count[l] * max(radius - D2[l], 0.0)
-    return total
-
-
-@compiled
-def _push_as_anchor(
-    D2: np.ndarray, radius: np.ndarray, eta: np.ndarray, count: np.ndarray, start: int, stop: int
+def sum_intrusions(
+    D2: np.ndarray, query: np.ndarray, radius: np.ndarray, count: np.ndarray
 ) -> np.ndarray:
-    """Sum each query's hinges against its impostors, if it joins the rows ``start:stop``.
+    """Sum how far the training rows reach inside each of m balls around the queries.
 
     Parameters
     ----------
     D2 : ndarray of shape (n_queries, n_rows)
         Squared distances to the training rows.
-    radius, eta : ndarray of shape (n_queries, n_candidates)
-        For each candidate target, its squared distance plus the margin, and its weight.
+    query, radius : ndarray of shape (m,)
+        Each ball's query, and its squared radius: the distance to a target, plus the margin.
     count : ndarray of shape (n_rows,)
-        How many copies each training row stands for.
+        How many impostors each training row stands for.
     """
-    push = np.zeros(len(D2))
-    for query in range(len(D2)):
-        for t in np.flatnonzero(eta[query]):
-            before = _hinges(radius[query, t], D2[query, :start], count[:start])
-            after = _hinges(radius[query, t], D2[query, stop:], count[stop:])
-            push[query] += eta[query, t] * (before + after)
-    return push
-
-
-@compiled
-def _push_as_impostor(
-    D2: np.ndarray,
-    y: np.ndarray,
-    reach: np.ndarray,
-    starts: np.ndarray,
-    radius: np.ndarray,
-    eta: np.ndarray,
-) -> np.ndarray:
-    """Sum, for each query and class, the hinges of that class's rows if the query is not of it.
-
-    Parameters
-    ----------
-    D2 : ndarray of shape (n_queries, n_rows)
-        Squared distances to the training rows.
-    y, reach : ndarray of shape (n_rows,)
-        Each training row's class, and the largest radius among its targets.
-    starts : ndarray of shape (n_rows + 1,)
-        Row i's targets are numbers ``starts[i]`` up to ``starts[i + 1]``.
-    radius, eta : ndarray of shape (n_targets,)
-        For each target, its squared distance plus 1, and its weight.
-    """
-    push = np.zeros((len(D2), y.max() + 1))
-    for query in range(len(D2)):
-        for i in range(len(y)):
-            if D2[query, i] < reach[i]:
-                for t in range(starts[i], starts[i + 1]):
-                    push[query, y[i]] += eta[t] * max(radius[t] - D2[query, i], 0.0)
-    return push
+    return np.maximum(radius[:, None] - D2[query], 0) @ count
 
 
 def energies(
@@ -88,6 +39,7 @@ def energies(
     k: int,
     learned_targets: bool = False,
     margin: float = 1.0,
+    intrusions: Callable[..., np.ndarray] = sum_intrusions,
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Yield, for blocks of queries, the energy of each class and the class that wins.
 
@@ -105,6 +57,8 @@ def energies(
         the training rows' are.
     margin : float
         The query's own margin. That of the training rows is always 1.
+    intrusions : callable
+        `sum_intrusions`, or a compiled form of it.
 
     Yields
     ------
@@ -118,25 +72,38 @@ def energies(
     Z = (problem.X - centre) @ L.T
     i, j = problem.target_pairs()
     radius = 1 + pair_distances(Z, i, j)
-    reach = np.zeros(len(Z))
-    np.maximum.at(reach, i, radius)
     # Each class's rows stand side by side, between two of these edges.
     edges = np.r_[0, np.flatnonzero(np.diff(y)) + 1, len(y)]
 
     input_blocks = distance_blocks(queries, problem.X)
     for _, D2 in distance_blocks((queries - centre) @ L.T, Z):
         D2_for_targets = D2 if learned_targets else next(input_blocks)[1]
-        invaded = _push_as_impostor(
-            D2, y, reach, problem.targets.indptr, radius, problem.targets.data
-        )
+        invaded = _push_as_impostor(problem, D2, radius)
         E = mu * (invaded.sum(axis=1, keepdims=True) - invaded)  # all classes but the query's own
         for start, stop in pairwise(edges):
             targets, eta = _query_targets(D2_for_targets, problem.count, k, start, stop)
             D2_target = np.take_along_axis(D2, targets, axis=1)
             pull = np.sum(eta * D2_target, axis=1)
-            push = _push_as_anchor(D2, margin + D2_target, eta, problem.count, start, stop)
+            query, t = np.nonzero(eta)
+            impostors = problem.count * (y != y[start])
+            hinges = intrusions(D2, query, margin + D2_target[query, t], impostors)
+            push = np.bincount(query, eta[query, t] * hinges)
             E[:, y[start]] += (1 - mu) * pull + mu * push
         yield E, _lowest_class(E, D2, y)
+
+
+def _push_as_impostor(problem: Problem, D2: np.ndarray, radius: np.ndarray) -> np.ndarray:
+    """Sum, for each query and class, the hinges of that class's rows if the query is not of it.
+
+    D2 (n_queries, n_rows) holds the squared distances to the training rows, and ``radius`` holds
+    1 + D_ij for each of their target pairs.
+    """
+    i, _ = problem.target_pairs()
+    query, pair = np.nonzero(D2[:, i] < radius)
+    hinges = problem.targets.data[pair] * (radius[pair] - D2[query, i[pair]])
+    push = np.zeros((len(D2), problem.y.max() + 1))
+    np.add.at(push, (query, problem.y[i[pair]]), hinges)
+    return push
 
 
 def _query_targets(

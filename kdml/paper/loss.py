@@ -1,175 +1,178 @@
-"""The LMNN loss and its gradient (equations 4, 25 and 27 to 33; chapters 3 and 4).
+"""The LMNN loss and its gradients (equations 4, 25 and 27 to 33; chapters 3 and 4).
 
-The loss is linear in the squared distances of pairs, with a slope for each: positive for a
-target, negative for an impostor. Call R[i] the sum of slope * (x_i - x_j) over the pairs that
-row i is in. Then dE/dM = X'R, dE/dL = 2 L X'R, and dE/dx_i = 2 M R[i], which is (31) and (33).
+With D_ij the squared distance between rows i and j under M = L'L, the loss is
 
-Few impostors are near as a rule, so they are kept in a working set. When many are, a list would
-be slow and large, and the same sums are taken over tiles of all pairs instead.
+    E(M) = (1 - mu) sum_ij eta_ij D_ij  +  mu sum_ijl eta_ij [1 + D_ij - D_il]+.
+
+The first term, the pull, is linear in M: it is trace(C M). The second, the push, is linear in
+the distances of pairs between the corners of its hinges, with a slope for each pair: positive for
+a target, negative for an impostor. Call R[i] the sum of slope * (x_i - x_j) over the pairs that
+row i is in. Then the gradient in M is X'R, and the gradient in row i is 2 M R[i].
+
+`push_all` looks at every triple. The estimators give `Loss` a faster sum with the same answer.
 """
 
-from dataclasses import replace
-from functools import cached_property
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
-from kdml._core.threads import Map, threads
-from kdml._solver.impostors import SEARCH_ROWS, class_blocks
-from kdml._solver.kernels import Targets
-from kdml._solver.schedule import pair_limit
-from kdml._solver.sums import TILE_ROWS, Forces, distances, gather, push_listed, push_tiles
-from kdml._solver.triplets import TripletLoss, TripletProblem
-from kdml._solver.value import SHARP, HingeLoss, Value
-from kdml._solver.working_set import (
-    LONG_SEARCH,
-    long_axes_first,
-    margin_drift,
-    renew_pairs,
-    widest_margins,
-)
+from kdml.paper.metric import row_blocks
 from kdml.paper.problem import Problem
-from kdml.paper.whitening import project, pull_matrix
+
+SHARP = 1e-12  # a corner that is rounded over this width is the hinge itself
+
+
+def hinge(z: Any, width: float) -> tuple[Any, Any]:
+    """Return [z]+ with its corner rounded over ``width``, and its slope, for a number or array."""
+    slope = np.minimum(np.maximum(z / width + 0.5, 0.0), 1.0)
+    return slope * (z + (1 - slope) * width / 2), slope
+
+
+def pull_matrix(problem: Problem) -> np.ndarray:
+    """Return C, for which trace(C M) is 1 - mu times equation 27, plus the penalty."""
+    X = problem.X
+    i, j = problem.target_pairs()
+    root_weight = np.sqrt((1 - problem.mu) * problem.targets.data)
+    C = problem.penalty.copy()
+    for pairs in row_blocks(len(i), X.shape[1]):
+        differences = X[i[pairs]] - X[j[pairs]]
+        differences *= root_weight[pairs, None]
+        C += differences.T @ differences
+    return C
+
+
+class Push(NamedTuple):
+    """The push term at one L, before it is multiplied by mu."""
+
+    exact: float  # equation 28
+    smooth: float  # the same with the hinges' corners rounded
+    slopes: float  # the sum of the hinges' slopes
+    n_active: float  # how many hinges are positive (equation 32)
+    G: np.ndarray  # (d, d) the gradient of `smooth` in M
+    R: np.ndarray  # (n, d) the forces on the rows
+
+
+PushSum = Callable[[Problem, np.ndarray, float], Push]
+
+
+def push_all(problem: Problem, L: np.ndarray, width: float = SHARP) -> Push:
+    """Sum equation 28 over every triple, for a block of target pairs (i, j) at a time."""
+    X = problem.X - np.median(problem.X, axis=0)  # an offset would cost digits
+    Z = X @ L.T
+    anchors, targets = problem.target_pairs()
+    exact = smooth = slopes = n_active = 0.0
+    R = np.zeros_like(X)
+    for pairs in row_blocks(len(anchors), len(X)):
+        i = anchors[pairs]
+        to_target = np.arange(len(i)), targets[pairs]
+        D = cdist(Z[i], Z, "sqeuclidean")
+        z = 1 + D[to_target][:, None] - D  # a row for each (i, j), and a column for each l
+        weight = problem.triple_weights(pairs)
+        rounded, slope = hinge(z, width)
+        exact += np.vdot(weight, z.clip(0))
+        smooth += np.vdot(weight, rounded)
+        slopes += np.vdot(weight, slope)
+        n_active += np.vdot(weight, z > 0)
+
+        # Each hinge falls with D_il and rises with D_ij, so each row of dE/dD adds up to zero.
+        dE_dD = -weight * slope
+        dE_dD[to_target] -= dE_dD.sum(axis=1)
+        np.subtract.at(R, i, dE_dD @ X)
+        R += dE_dD.sum(axis=0)[:, None] * X - dE_dD.T @ X[i]
+    G = X.T @ R
+    return Push(exact, smooth, slopes, n_active, (G + G.T) / 2, R)
+
+
+@dataclass
+class Value:
+    """The two terms of the loss at one L, and what follows from them."""
+
+    pull: float
+    push: Push
+    mu: float
+    C: np.ndarray
+
+    @property
+    def objective(self) -> float:
+        """Equations 4 and 29."""
+        return self.pull + self.mu * self.push.exact
+
+    @property
+    def smooth(self) -> float:
+        """The same with the hinges' corners rounded."""
+        return self.pull + self.mu * self.push.smooth
+
+    @property
+    def G(self) -> np.ndarray:
+        """The gradient (d, d) of `smooth` in M. The gradient in L is 2 L G."""
+        return self.C + self.mu * self.push.G
+
+    @property
+    def dual(self) -> float:
+        """The total weight that the hinges' slopes give the triples, for `lower_bound`."""
+        return self.mu * self.push.slopes
 
 
 class Loss:
-    """Equation 4, with the push term (equation 28) over a working set that `refresh` renews.
-
-    `HingeLoss` describes its attributes and arguments.
-    """
-
-    def __init__(self, problem: Problem, thread_map: Map = map) -> None:
-        self.problem = problem
-        self.pairs: np.ndarray | None = None
-        self.push_weight = problem.mu
-        self.active_share = 0.0
-        self._map = thread_map
-        self._i, self._j = problem.target_pairs()
-        self._target_pairs = np.stack([self._i, self._j], axis=1)
-        self._starts = problem.targets.indptr.astype(np.int64)
-        self._blocks = class_blocks(problem, TILE_ROWS)
-        self._search_blocks = class_blocks(problem, SEARCH_ROWS)
-        self.n_pairs = sum(block.n_pairs for block in self._blocks)
-        self._stride = 1
-        self._margins = np.ones(len(self._i))  # 1 + D_ij at the last refresh
-
-    @cached_property
-    def C(self) -> np.ndarray:
-        """The matrix for which trace(C M) is the pull term plus the penalty."""
-        return pull_matrix(self.problem, self._map)
-
-    def refresh(self, L: np.ndarray, width: float = 0, slack: float = 1, stride: int = 1) -> None:
-        """List every pair within ``slack`` times a margin, and keep old ones that stay near."""
-        old = self.pairs if stride == self._stride else None
-        self.pairs = None
-        self._stride = stride
-        limit = pair_limit(self.n_pairs / stride)
-        if self.active_share * self.n_pairs / stride > limit:
-            return
-
-        n_axes = len(L)
-        if slack > 1 and self.n_pairs / stride > LONG_SEARCH:
-            L, n_axes = long_axes_first(L, self.C)
-        Z, D_target, widest_margin = self._embed(self.problem.X, L)
-        self._margins = 1 + D_target
-        reach = slack * (widest_margin + width / 2)
-        self.pairs = renew_pairs(
-            self._search_blocks, Z, n_axes, reach, old, slack, stride, limit, self._map
-        )
-
-    def __call__(self, L: np.ndarray, width: float = SHARP, rough: bool = False) -> Value:
-        """Evaluate the loss, with the hinge's slope ramped over ``width`` around its corner."""
-        problem = self.problem
-        X = self._X32 if rough and self.pairs is not None else problem.X
-        Z, D_target, widest_margin = self._embed(X, L)
-        targets = Targets(self._starts, problem.targets.data, D_target)
-        count = self._stride * problem.count
-        forces: Forces = []
-        if self.pairs is None:
-            sums, pull, R, n_active = push_tiles(
-                X, Z, count, targets, self._blocks, self._stride, width, self._map
-            )
-            R *= -self.push_weight
-            self.active_share = n_active * self._stride / max(2 * self.n_pairs, 1)
-            drift = 0.0
-        else:
-            reach = widest_margin + width / 2
-            sums, pull, pushes = push_listed(Z, self.pairs, count, targets, reach, width, self._map)
-            R = np.zeros(X.shape, X.dtype)
-            forces += [(active, slopes, -self.push_weight) for active, slopes in pushes]
-            drift = margin_drift(D_target, self._margins)
-
-        pull_weights = (1 - problem.mu) * targets.eta
-        forces.append((self._target_pairs, pull_weights + self.push_weight * pull, 1.0))
-        linear = pull_weights @ D_target + np.vdot(L @ problem.penalty, L)
-        hinges, smooth_hinges, slopes, n_positive = sums
-        return Value(
-            objective=linear + problem.mu * hinges,
-            smooth=linear + self.push_weight * smooth_hinges,
-            dual=self.push_weight * slopes,
-            triples=n_positive,
-            G=gather(X, forces, R, self._map) + problem.penalty,
-            R=R,
-            drift=drift,
-        )
-
-    @cached_property
-    def _X32(self) -> np.ndarray:
-        return self.problem.X.astype(np.float32)
-
-    def _embed(self, X: np.ndarray, L: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Return the mapped rows, each target's distance D_ij, and each row's largest 1 + D_ij."""
-        Z = project(X, L.T.astype(X.dtype, copy=False), self._map)
-        D_target = distances(Z, self._i, self._j, self._map)
-        return Z, D_target, widest_margins(self._i, D_target, len(Z))
-
-
-def make_loss(problem: Problem, thread_map: Map = map) -> HingeLoss:
-    """Return the loss of a problem, whether classes imply its triples or they are given."""
-    if isinstance(problem, TripletProblem):
-        return TripletLoss(problem, thread_map)
-    return Loss(problem, thread_map)
-
-
-def _value(problem: Problem, L: np.ndarray, impostors: np.ndarray | None = None) -> Value:
-    centred = problem.X - np.median(problem.X, axis=0)  # an offset would cost digits
-    with threads(len(centred) * centred.size) as thread_map:
-        loss = make_loss(replace(problem, X=centred), thread_map)
-        if impostors is None:
-            loss.refresh(L)
-        else:
-            loss.pairs = impostors
-        return loss(L)
-
-
-def objective(problem: Problem, L: np.ndarray, impostors: np.ndarray | None = None) -> float:
-    """Return the loss at M = L'L, plus the penalty (equations 4, 25 and 29).
-
-    E(M) = (1 - mu) sum_ij eta_ij D_ij + mu sum_ijl eta_ij [1 + D_ij - D_il]+.
+    """Equation 4 as a function of L: the pull, plus mu times the push (equation 28).
 
     Parameters
     ----------
     problem : Problem
-    L : ndarray of shape (r, d)
-    impostors : ndarray of shape (m, 2), optional
-        Pairs of the problem's rows, such as a `Solution` holds. Only their hinges are summed,
-        which saves the search (section 4.2). By default all triples count.
+    push : callable
+        `push_all`, or a faster sum with the same arguments and answer.
+    C : ndarray, optional
+        The `pull_matrix`, if it is known.
+
+    Examples
+    --------
+    >>> from kdml.paper import make_problem
+    >>> problem = make_problem(np.array([[0.0], [1], [2], [4]]), np.array([0, 0, 1, 1]), k=1)
+    >>> print(f"{Loss(problem)(np.eye(1)).objective:.1f}")
+    8.0
     """
-    return float(_value(problem, L, impostors).objective)
+
+    def __init__(
+        self, problem: Problem, push: PushSum = push_all, C: np.ndarray | None = None
+    ) -> None:
+        self.problem = problem
+        self.push = push
+        self.C = pull_matrix(problem) if C is None else C
+
+    def __call__(self, L: np.ndarray, width: float = SHARP) -> Value:
+        """Evaluate the loss at L (r, d), with the hinges' corners rounded over ``width``."""
+        pull = np.vdot(L @ self.C, L)
+        push = self.push(self.problem, L, width)
+        return Value(pull, push, self.problem.mu, self.C)
 
 
-def row_gradient(
-    problem: Problem, L: np.ndarray, impostors: np.ndarray | None = None
-) -> np.ndarray:
+def objective(problem: Problem, L: np.ndarray, push: PushSum = push_all) -> float:
+    """Return the loss at M = L'L, plus the penalty (equations 4, 25 and 29).
+
+    L has shape (r, d), and the other arguments are those of `Loss`. The rows are mapped first,
+    because C holds squares, and so has only half of the digits that a badly scaled table needs.
+    """
+    return float(Loss(problem.mapped(L), push)(np.eye(len(L))).objective)
+
+
+def row_gradient(problem: Problem, L: np.ndarray, push: PushSum = push_all) -> np.ndarray:
     """Return dE/dx for each row of ``problem.X``, of shape (n, d) (equations 30, 31 and 33).
 
     The copies of a row move as one. The arguments are those of `objective`.
     """
-    return 2 * _value(problem, L, impostors).R @ L.T @ L
+    X = problem.X - np.median(problem.X, axis=0)
+    eta = problem.targets + problem.targets.T  # a pair pulls on both of its rows
+    R_pull = eta.sum(axis=1)[:, None] * X - eta @ X
+    R = (1 - problem.mu) * R_pull + problem.mu * push(problem, L, SHARP).R
+    return 2 * R @ L.T @ L
 
 
-def count_active(problem: Problem, L: np.ndarray) -> tuple[int, int]:
+def count_active(problem: Problem, L: np.ndarray, push: PushSum = push_all) -> tuple[int, int]:
     """Return how many triples have a positive hinge (equation 32), and how many there are."""
     class_sizes = np.bincount(problem.y, problem.count)
     n_others = problem.count.sum() - class_sizes[problem.y]
     n_triples = problem.targets.sum(axis=1) @ n_others
-    return round(_value(problem, L).triples), round(n_triples)
+    return round(push(problem, L, SHARP).n_active), round(n_triples)

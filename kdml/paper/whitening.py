@@ -14,7 +14,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.sparse import csr_array
 
-from kdml._core.threads import Map, pieces
+from kdml.paper.loss import pull_matrix
 from kdml.paper.metric import distance_blocks
 from kdml.paper.problem import Problem
 
@@ -27,32 +27,6 @@ _CLEARANCE = 1.01  # groups are put a little beyond the margin, so that rounding
 _MIN_PULL = 1e-3  # stands in for the total weight of the targets when there are none
 _START_DISTANCE = 2  # a target's mean squared distance at the start, comparable to the margin
 _CENTRE_ROWS = 64  # the median of so few rows is central enough to save the digits
-_PIECE_ROWS = 4096  # a thread's piece of work, large enough to repay handing it over
-_PIECE_PAIRS = 1024  # the differences of this many pairs stay in the cache
-
-
-def project(X: np.ndarray, B: np.ndarray, thread_map: Map = map) -> np.ndarray:
-    """Return X @ B, for X (n, d) and B (d, r), a piece of X at a time."""
-    if len(X) <= _PIECE_ROWS:
-        return X @ B
-    Z = np.empty((len(X), B.shape[1]), X.dtype)
-    parts = pieces(0, len(X), _PIECE_ROWS)
-    list(thread_map(lambda rows: np.matmul(X[rows], B, out=Z[rows]), parts))
-    return Z
-
-
-def pull_matrix(problem: Problem, thread_map: Map = map) -> np.ndarray:
-    """Return C, for which trace(C M) is 1 - mu times equation 27, plus the penalty."""
-    i, j = problem.target_pairs()
-    root_weight = np.sqrt((1 - problem.mu) * problem.targets.data)
-
-    def scatter(pairs: slice) -> np.ndarray:
-        V = problem.X[i[pairs]]
-        V -= problem.X[j[pairs]]
-        V *= root_weight[pairs, None]
-        return V.T @ V
-
-    return sum(thread_map(scatter, pieces(0, len(i), _PIECE_PAIRS)), problem.penalty)
 
 
 def class_axes(problem: Problem, X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -80,6 +54,11 @@ class Whitened:
         """Whether the rows fall into groups that can be moved apart for nothing."""
         return len(self.group_positions) > 1
 
+    @property
+    def is_trivial(self) -> bool:
+        """Whether there is nothing to pull or nothing to push, so that M = 0 is optimal here."""
+        return not (self.basis.size and self.problem.has_triples())
+
     def start(self) -> np.ndarray:
         """Return the multiple of I under which a target is at squared distance 2 on average."""
         r = self.basis.shape[1]
@@ -103,11 +82,11 @@ class Whitened:
         return np.r_[L @ self.basis.T, np.sqrt(_CLEARANCE * stretch) * self.free.T]
 
 
-def whiten(problem: Problem, thread_map: Map = map) -> Whitened:
+def whiten(problem: Problem) -> Whitened:
     """Move a problem to coordinates in which C = I."""
     X = problem.X - np.median(problem.X[:: max(1, len(problem.X) // _CENTRE_ROWS)], axis=0)
     total_weight = max((1 - problem.mu) * problem.targets.data.sum(), _MIN_PULL)
-    mean_C = pull_matrix(problem, thread_map) / total_weight
+    mean_C = pull_matrix(problem) / total_weight
 
     # Scale the columns first, so that their units don't decide which directions are null.
     extent = np.maximum(X.max(axis=0), -X.min(axis=0))
@@ -121,12 +100,12 @@ def whiten(problem: Problem, thread_map: Map = map) -> Whitened:
     basis = vectors[:, pulled] / np.sqrt(total_weight * values[pulled])
     free = vectors[:, ~pulled]
 
-    W = project(X, basis, thread_map)
+    W = X @ basis
     if problem.penalty.any():  # the penalty hides the directions in which no row varies
         values, vectors = np.linalg.eigh(W.T @ W)
         vectors = vectors[:, values > _NO_SPREAD]
         basis = basis @ vectors
-        W = project(W, vectors, thread_map)
+        W = W @ vectors
     whitened = replace(problem, X=W, penalty=basis.T @ problem.penalty @ basis)
     dual_basis = total_weight * mean_C @ basis
 

@@ -18,6 +18,8 @@ from experiments.grid import Grid
 from experiments.images import Split
 from kdml import LMNN, EnergyClassifier, MultiMetricLMNN, datasets
 from kdml._core.sampling import stratified_sample
+from kdml._solver.nearest import nearest_classmates
+from kdml._solver.push import push_near
 from kdml.paper.loss import count_active
 from kdml.paper.problem import make_problem
 from kdml.study import protocol
@@ -92,8 +94,10 @@ def score(model: BaseEstimator, data: Split) -> dict[str, float]:
 
 def describe(lmnn: LMNN, data: Split) -> dict[str, float]:
     """Return a fitted LMNN's objective, gap and steps, and its numbers of constraints."""
-    problem = make_problem(data.X_train, data.y_train, lmnn.n_neighbors, lmnn.mu)
-    active, total = count_active(problem, lmnn.components_)
+    problem = make_problem(
+        data.X_train, data.y_train, lmnn.n_neighbors, lmnn.mu, search=nearest_classmates
+    )
+    active, total = count_active(problem, lmnn.components_, push_near)
     return _proof(lmnn) | {"active": active, "constraints": total}
 
 

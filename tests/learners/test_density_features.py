@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from kdml import DensityFeatures
-from kdml.paper.densities import MAX_NODES, Densities
+from kdml.paper import MAX_NODES, Densities
 
 MAPS = {"P": lambda P: P, "S": np.sqrt, "E": np.log}
 

@@ -30,7 +30,7 @@ _MOVED = {
     "kdml._core.ties": "kdml.paper",
     "kdml._loading": "kdml",
     "kdml.paper.energy_classifier": "kdml",
-    "kdml.paper.features": "kdml._learners.features",
+    "kdml.paper.features": "kdml",
     "kdml.paper.itml": "kdml",
     "kdml.paper.kdml": "kdml",
     "kdml.paper.linear": "kdml._learners.base",
@@ -41,7 +41,9 @@ _MOVED = {
 # Those that went elsewhere than the rest of their module.
 _MOVED_ALONE = {
     "kdml._estimators.columns:TableWarning": "kdml:TableWarning",
-    "kdml._math.density:Column": "kdml.paper.densities:ColumnCounts",
+    "kdml._math.density:Column": "kdml.paper.counts:ColumnCounts",
+    "kdml._core.density:ColumnCounts": "kdml.paper.counts:ColumnCounts",
+    "kdml.paper.features:FeatureMap": "kdml.paper:FeatureMap",
 }
 # These held the parts of a case model, of which `upgrade_pickle` needs only the attributes.
 _PARTS = {

@@ -12,7 +12,8 @@ from typing import Self
 import numpy as np
 
 from kdml._storage import Record
-from kdml.paper.densities import ColumnCounts, Densities
+from kdml.paper.counts import ColumnCounts
+from kdml.paper.densities import Densities
 
 _WAVE_SCALE = 1.2
 _INDICATOR_SCALE = 1.4

@@ -1,13 +1,12 @@
 """Find the pairs of rows of different classes that lie within reach of each other (chapter 12)."""
 
-from itertools import pairwise
-from typing import NamedTuple
-
 import numpy as np
 
-from kdml._core.threads import Map, pieces
+from kdml._core.threads import Map
+from kdml._solver.blocks import Block, strided_tiles
 from kdml._solver.kernels import near_pairs
-from kdml.paper.problem import Problem
+from kdml._solver.schedule import FEW_PAIRS
+from kdml._solver.sums import distances
 
 # A tile of inner products of this size stays in the cache.
 SEARCH_ROWS = 256
@@ -16,43 +15,8 @@ _TILE_COLUMNS = 768
 _ROUNDING = 1.2e-7
 _REACH_ROUNDING = 1e-6  # more than a reach loses by its conversion to float32
 _MAX_NORM = 1e30  # float32 overflows at 3e38
-
-
-class Block(NamedTuple):
-    """Some rows of one class, and the other classes' rows on either side, within their group."""
-
-    anchors: slice
-    before: slice
-    after: slice
-
-    @property
-    def n_pairs(self) -> int:
-        """The pairs of an anchor and a later row. Over all blocks, that is each pair once."""
-        return (self.anchors.stop - self.anchors.start) * (self.after.stop - self.after.start)
-
-
-def class_blocks(problem: Problem, size: int) -> list[Block]:
-    """Cut each class into blocks of at most ``size`` anchors."""
-    changes = (np.diff(problem.y) != 0) | (np.diff(problem.group) != 0)
-    edges = np.flatnonzero(np.r_[True, changes, True])
-    group = problem.group[edges[:-1]]
-    lows = np.searchsorted(problem.group, group, "left").tolist()
-    highs = np.searchsorted(problem.group, group, "right").tolist()
-    return [
-        Block(anchors, slice(low, start), slice(stop, high))
-        for low, (start, stop), high in zip(lows, pairwise(edges.tolist()), highs, strict=True)
-        for anchors in pieces(start, stop, size)
-    ]
-
-
-def strided_tiles(span: slice, size: int, stride: int, phase: int) -> list[slice]:
-    """Cut the rows of a span that equal ``phase``, modulo ``stride``, into tiles of ``size``."""
-    first = span.start + (phase - span.start) % stride
-    rows = range(first, span.stop, stride)
-    return [
-        slice(rows[part.start], rows[part.stop - 1] + 1, stride)
-        for part in pieces(0, len(rows), size)
-    ]
+LONG_SEARCH = 1e6  # a search of more pairs repays leaving M's shortest axes out of it
+_SHORT_AXES = 0.005  # the share of the pull term that those axes may hold
 
 
 def find_impostors(
@@ -111,3 +75,62 @@ def find_impostors(
     for pairs in thread_map(search, enumerate(blocks)):
         found += pairs
     return np.concatenate(found) if sum(counts) <= limit else None
+
+
+def renew_pairs(
+    blocks: list[Block],
+    Z: np.ndarray,
+    n_axes: int,
+    reach: np.ndarray,
+    old: np.ndarray | None,
+    slack: float,
+    stride: int,
+    limit: int,
+    thread_map: Map,
+) -> np.ndarray | None:
+    """Return the pairs that `find_impostors` lists, and those of an old list that stay near.
+
+    Parameters
+    ----------
+    Z : ndarray of shape (n, r)
+        The mapped rows, of which the search looks at the first ``n_axes`` columns.
+    reach : ndarray of shape (n,)
+        ``slack`` times each row's widest margin.
+    old : ndarray of shape (m, 2) or None
+    """
+    new = find_impostors(blocks, Z[:, :n_axes], reach, stride, limit, thread_map)
+    if new is None or old is None:
+        return new
+    # The search has just listed the pairs within reach, so the old ones add only those beyond
+    # it. A pair that is dropped may swing back in, so a short list drops none.
+    both = np.r_[new, old]
+    i, l = both.T.copy()
+    pair_reach = np.maximum(reach[i], reach[l]).clip(1e-9)  # -inf for rows without targets
+    ratio = distances(Z, i, l, thread_map) / pair_reach
+    too_far = np.inf if len(old) < FEW_PAIRS else slack**2
+    is_new = np.arange(len(both)) < len(new)
+    return both[np.where(is_new, ratio < 1, (ratio >= 1) & (ratio < too_far))]
+
+
+def long_axes_first(L: np.ndarray) -> tuple[np.ndarray, int]:
+    """Rotate a whitened L (r, d) so that its rows grow shorter, and count those worth searching.
+
+    M's rank is often low. Leaving its shortest axes out of a search only shortens distances, so
+    no pair is missed.
+    """
+    pulls, axes = np.linalg.eigh(L @ L.T)
+    n_short = np.count_nonzero(pulls.cumsum() < _SHORT_AXES * pulls.sum())
+    return axes.T[::-1] @ L, len(L) - int(n_short)
+
+
+def widest_margins(i: np.ndarray, D_target: np.ndarray, n_rows: int) -> np.ndarray:
+    """Return each row's largest 1 + D_ij, or -inf, given each target pair's i and D_ij."""
+    margins = np.full(n_rows, -np.inf)
+    np.maximum.at(margins, i, 1 + D_target)
+    return margins
+
+
+def margin_drift(D_target: np.ndarray, margins: np.ndarray) -> float:
+    """Return the root mean square of the relative change in 1 + D_ij since it was ``margins``."""
+    moved = (1 + D_target) / margins - 1
+    return np.sqrt(moved @ moved / max(len(moved), 1))

@@ -5,21 +5,19 @@ With H_t = (x_i - x_l)(x_i - x_l)' - (x_i - x_j)(x_i - x_j)' for the triple t = 
     minimise    trace(C M) + mu sum_t eta_ij xi_t
     subject to  trace(H_t M) >= 1 - xi_t,  xi_t >= 0,  M positive semidefinite.
 
-Most triples never come near their margin, so the programme starts with those that the default
-solver leaves violated, and gains newly violated ones until its answer violates no other. That
+Most triples never come near their margin, so the programme starts with those that a first
+guess leaves violated, and gains newly violated ones until its answer violates no other. That
 answer is then the optimum of the whole programme, however good or bad the first guess was.
 """
 
-from functools import partial
+from collections.abc import Iterator
 
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from kdml._solver import lbfgs
-from kdml._solver.solution import Solution
-from kdml._solver.solving import psd_root, solve_with
-from kdml._solver.value import HingeLoss
 from kdml.paper.certificate import lower_bound
+from kdml.paper.loss import Loss
+from kdml.paper.metric import psd_root
 
 # Past these sizes, one programme takes many minutes.
 MAX_ROWS = 1000
@@ -31,22 +29,32 @@ _SATISFIED = 1e-7  # a smaller violation is within the accuracy of cvxpy's solve
 _ADVICE = "Use the default solver, which proves its own distance from the optimum."
 
 
-def _descend(loss: HingeLoss, L: np.ndarray, solution: Solution, tol: float, max_iter: int) -> None:
-    """Solve growing programmes until no triple is violated. L and ``tol`` play no part."""
-    problem = loss.problem
-    X = problem.X
-    n, rank = X.shape
-    if n > MAX_ROWS or rank > MAX_RANK:
+def check_size(n_rows: int, rank: int = 0) -> None:
+    """Raise a ValueError if a programme on this many distinct rows, of this rank, is too large."""
+    if n_rows > MAX_ROWS or rank > MAX_RANK:
+        found = f"{n_rows:,} rows" if n_rows > MAX_ROWS else f"rank {rank}"
         raise ValueError(
             f"solver='sdp' takes up to {MAX_ROWS} distinct rows of rank {MAX_RANK}, and X has "
-            f"{n} of rank {rank}. {_ADVICE}"
+            f"{found}. {_ADVICE}"
         )
-    triples = problem.triples()
-    i, j = (rows[triples.pair] for rows in problem.target_pairs())
-    l = triples.impostor
+
+
+def sdp_rounds(loss: Loss, L: np.ndarray) -> Iterator[tuple[np.ndarray, float, float]]:
+    """Solve growing programmes until no triple is violated, given a first guess L.
+
+    After each programme, yield its L, the loss there and a bound on the optimum.
+    """
+    problem = loss.problem
+    X = problem.X
+    n_rows, rank = X.shape
+    check_size(n_rows, rank)
+    anchors, targets = problem.target_pairs()
+    weight = problem.triple_weights(slice(None))
+    pair, l = np.nonzero(weight)
+    i = anchors[pair]
+    j = targets[pair]
     listed = np.zeros(len(l), dtype=bool)
-    L = lbfgs.solve(problem).L
-    while solution.n_iter < max_iter:
+    while True:
         Z = X @ L.T
         D2 = cdist(Z, Z, "sqeuclidean")
         violation = np.where(listed, -np.inf, 1 + D2[i, j] - D2[i, l])
@@ -60,14 +68,11 @@ def _descend(loss: HingeLoss, L: np.ndarray, solution: Solution, tol: float, max
         far = X[i[t]] - X[l[t]]
         near = X[i[t]] - X[j[t]]
         H = np.einsum("ta,tb->tab", far, far) - np.einsum("ta,tb->tab", near, near)
-        cost = problem.mu * triples.weight[t]
+        cost = problem.mu * weight[pair[t], l[t]]
         M, weights = _solve_programme(loss.C, H, cost, unit=problem.targets.nnz / rank)
         L = psd_root(M)
         G = loss.C - np.tensordot(weights, H, 1)
-        solution.bound = max(solution.bound, lower_bound(weights.sum(), G, loss.C))
-        solution.count_step(L)
-        loss.refresh(L)
-        solution.record(L, loss(L).objective)
+        yield L, loss(L).objective, lower_bound(weights.sum(), G, loss.C)
 
 
 def _solve_programme(
@@ -100,6 +105,3 @@ def _solve_programme(
         raise RuntimeError(f"cvxpy ended with status {answer.status!r}. {_ADVICE}")
     programme.unpack(answer)
     return unit * np.asarray(N.value), np.clip(margins.dual_value, 0, cost)
-
-
-solve = partial(solve_with, _descend)

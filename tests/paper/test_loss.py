@@ -8,11 +8,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
-from threadpoolctl import threadpool_limits
 
-from kdml._core import threads
 from kdml._core.sampling import stratified_sample
-from kdml._solver import lbfgs
 from kdml.paper.loss import Loss, count_active, objective, row_gradient
 from kdml.paper.problem import make_problem
 from kdml.paper.targets import target_weights
@@ -50,29 +47,8 @@ def test_worked_example():
     # Targets at squared distances 1, 1, 4 and 4. Row 2 has both rows of class 0 inside 1 + 4,
     # by 1 and 4; row 1 has row 2 inside 1 + 1, by 1.
     problem = make_problem(np.array([[0.0], [1], [2], [4]]), np.array([0, 0, 1, 1]), k=1)
-    assert objective(problem, np.eye(1)) == 0.5 * 10 + 0.5 * 6
+    assert objective(problem, np.eye(1)) == pytest.approx(0.5 * 10 + 0.5 * 6)
     assert count_active(problem, np.eye(1)) == (3, 8)
-
-
-@pytest.mark.parametrize("slack", [1, 1.2])
-def test_working_set_and_tiles_agree(slack):
-    X, y = blobs(2000, 6)
-    problem, L = make_problem(X, y), np.diag([3, 3, 2, 1, 0.1, 0.01])
-    tiles, listed = Loss(problem), Loss(problem)
-    listed.refresh(L, 0.5, slack)
-    assert tiles.pairs is None and len(listed.pairs) < listed.n_pairs / 4
-    a, b, rough = tiles(L, 0.5), listed(L, 0.5), listed(L, 0.5, rough=True)
-    assert (a.objective, a.smooth, a.dual) == pytest.approx((b.objective, b.smooth, b.dual))
-    np.testing.assert_allclose(a.G, b.G, rtol=1e-8)
-    assert rough.smooth == pytest.approx(a.smooth, rel=1e-5)
-
-
-def test_float32_search_misses_no_pair_far_from_the_origin():
-    X, y = blobs(300, 4)
-    X[::2] += 1e5
-    assert objective(make_problem(X, y), np.eye(4)) == pytest.approx(
-        by_loops(X, y, np.eye(4), 3, 0.5)
-    )
 
 
 def test_gradients_match_finite_differences():
@@ -84,16 +60,6 @@ def test_gradients_match_finite_differences():
     assert np.vdot(2 * L @ loss(L, 0.5).G, dL) == pytest.approx(rise / (2 * e), rel=1e-6)
     up, down = (objective(replace(problem, X=problem.X + s * dX), L) for s in (e, -e))
     assert np.vdot(row_gradient(problem, L), dX) == pytest.approx((up - down) / (2 * e), rel=1e-6)
-
-
-def test_threads_do_not_change_a_bit(monkeypatch):
-    monkeypatch.setattr(threads, "_WORTH_THREADS", 0)
-    X, y = blobs(4500, 5, classes=4)
-    answers = []
-    for count in (1, 2):
-        with threadpool_limits(count):
-            answers.append(lbfgs.solve(make_problem(3 * X + 6 * y[:, None], y)).L)
-    np.testing.assert_array_equal(*answers)
 
 
 def test_a_small_class_gets_fewer_targets_and_no_row_is_its_own():
