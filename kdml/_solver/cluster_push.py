@@ -33,6 +33,7 @@ from kdml.paper.problem import Problem
 _SHARED_PULL = 0.1
 # The certificate divides by the pull, so it counts a pull below this, once whitened, as this.
 _NO_PULL = 1e-9
+_RANK_ROUNDING = 1e-13  # a singular value below this share of the largest is only rounding
 
 
 class _SheetPush(NamedTuple):
@@ -47,6 +48,9 @@ class _SheetPush(NamedTuple):
 
 class ClusterPush(FastPush):
     """Equation 28 with a metric for each cluster. ``C`` is the stack of their pull matrices.
+
+    ``hides_pull`` says that some cluster's pull is real but below `_NO_PULL`, as beside a far
+    outlier. The best metric may then stretch that direction hugely, and no bound holds.
 
     It takes a stack L of shape (n_clusters, d, d). Cluster c maps a row x to ``L[c] @
     bases[c].T @ x``.
@@ -67,12 +71,15 @@ class ClusterPush(FastPush):
         no_pairs = np.empty((0, 2), np.int32)
         self._sheets = [make_sheet(problem, members, no_pairs) for members in self._members]
 
-        pulls, axes = np.linalg.eigh([self._pull_matrix(members) for members in self._members])
+        pulled = [self._pulled_to(members) for members in self._members]
+        pulls, axes = np.linalg.eigh([pull_matrix(part) for part in pulled])
         shares = np.bincount(cluster, problem.count) / problem.count.sum()
         scales = pulls.clip(0) + _SHARED_PULL * shares[:, None]
         self.bases = axes / np.sqrt(scales)[:, None, :]
         identity = np.eye(problem.X.shape[1])
         self.C = np.maximum(pulls / scales, _NO_PULL)[:, None, :] * identity
+        least = _NO_PULL * scales
+        self.hides_pull = any(map(_has_faint_pull, pulled, pulls < least))
 
     def refresh(self, L: np.ndarray, width: float = 0, slack: float = 1, stride: int = 1) -> None:
         """List every pair within ``slack`` times a margin, and keep old ones that stay near."""
@@ -113,12 +120,12 @@ class ClusterPush(FastPush):
         sums = np.sum([part.sums for part in pushes], axis=0)
         return Push._make([*sums, G, X[:0]])
 
-    def _pull_matrix(self, members: np.ndarray) -> np.ndarray:
-        """Return the pull matrix of the target pairs that end at one of these rows."""
+    def _pulled_to(self, members: np.ndarray) -> Problem:
+        """Return the problem with only the target pairs that end at one of these rows."""
         targets = self.problem.targets.copy()
         targets.data[~np.isin(targets.indices, members)] = 0
         targets.eliminate_zeros()
-        return pull_matrix(replace(self.problem, targets=targets))
+        return replace(self.problem, targets=targets)
 
     def _embed_sheets(self, X: np.ndarray, L: np.ndarray) -> tuple[list[np.ndarray], np.ndarray]:
         """Return each sheet's mapped rows, and each target's distance in its own metric."""
@@ -178,6 +185,16 @@ class ClusterPush(FastPush):
         reach = _on_sheet(reach[sheet.anchors], sheet.members)
         sums, pull, forces = push_listed(Z, sheet.impostor_pairs, count, targets, reach, width, map)
         return _SheetPush(sums, pull, forces)
+
+
+def _has_faint_pull(problem: Problem, is_weak: np.ndarray) -> bool:
+    """Tell whether targets differ, beyond rounding, in more directions than are not weak (d,)."""
+    i, j = problem.target_pairs()
+    differences = problem.X[i] - problem.X[j]
+    if not (is_weak.any() and differences.any()):
+        return False
+    spreads = np.linalg.svd(differences, compute_uv=False)
+    return np.count_nonzero(spreads > _RANK_ROUNDING * spreads[0]) > np.count_nonzero(~is_weak)
 
 
 def _on_sheet(reach: np.ndarray, members: np.ndarray) -> np.ndarray:

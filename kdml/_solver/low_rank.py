@@ -1,7 +1,5 @@
 """LMNN with fewer rows in L than the data has columns. This is not convex, so nothing is proven."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from kdml._core.linalg import principal_axes
@@ -30,7 +28,6 @@ def reduce_rank(problem: Problem, run: Run, height: int, tol: float, max_iter: i
     in which the mapped rows vary most. It ends when twenty steps gain under a tenth of ``tol``.
     """
     X = problem.X - problem.X.mean(axis=0)
-    scatter = X.T @ X
     full = run.L
     _, axes = principal_axes(X @ full.T, height, keep_null=True)
     run.objective = np.inf
@@ -39,12 +36,9 @@ def reduce_rank(problem: Problem, run: Run, height: int, tol: float, max_iter: i
         run.record(cut, objective(problem, cut, push_near))
 
     with threads(len(X) * X.size) as thread_map:
-        padded = replace(problem, penalty=problem.penalty + _SCATTER_SHARE * scatter)
-        whitened = whiten(padded)
+        whitened = whiten(problem, _SCATTER_SHARE)
         run.to_table = whitened.restore
-        penalty = whitened.basis.T @ problem.penalty @ whitened.basis
-        unpadded = replace(whitened.problem, penalty=penalty)
-        loss = FastLoss(unpadded, make_push(unpadded, thread_map))
+        loss = FastLoss(whitened.problem, make_push(whitened.problem, thread_map))
         descent = Descent(loss, run.L @ whitened.dual_basis)
         run.converged = not descent.L.any()
         losses: list[float] = []  # of each round at the present width

@@ -48,20 +48,20 @@ def solve(
     if not problem.targets.nnz:  # every class is one row, so any metrics have a loss of 0
         identities = np.tile(np.eye(problem.X.shape[1]), (cluster.max() + 1, 1, 1))
         return Run(problem, identities, objective=0.0, converged=True), identities[0]
-    X = problem.X - problem.X.mean(axis=0)
-    with threads(len(X) * X.size) as thread_map:
-        whitened = whiten(replace(problem, penalty=_SCATTER_SHARE * X.T @ X))
-        problem = replace(problem, X=X @ whitened.basis)
-        penalised = replace(problem, penalty=whitened.problem.penalty)
+    with threads(len(problem.X) * problem.X.size) as thread_map:
+        whitened = whiten(problem, _SCATTER_SHARE)
+        X = (problem.X - problem.X.mean(axis=0)) @ whitened.basis
+        problem = replace(problem, X=X, penalty=np.zeros_like(whitened.problem.penalty))
+        penalised = replace(problem, penalty=_SCATTER_SHARE * X.T @ X)
         start = _common_start(
             FastLoss(penalised, WorkingSet(penalised, thread_map)), whitened.start()
         )
-        problem = replace(problem, penalty=np.zeros_like(start))
         push = ClusterPush(problem, cluster, thread_map)
         loss = FastLoss(problem, push, push.C)
         run = Run(problem, start @ np.linalg.inv(push.bases).mT)
         descend(loss, run.L, run, tol, max_iter)
     run.L = run.L @ push.bases.mT @ whitened.basis.T
+    run.discount(1 if push.hides_pull else whitened.blur)
     run.converged = run.gap <= tol
     return run, start @ whitened.basis.T
 

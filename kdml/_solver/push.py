@@ -21,9 +21,21 @@ from kdml._solver.search import (
     renew_pairs,
     widest_margins,
 )
-from kdml._solver.sums import TILE_ROWS, Forces, distances, gather, project, push_listed, push_tiles
+from kdml._solver.sums import (
+    TILE_ROWS,
+    Forces,
+    distances,
+    gather,
+    project,
+    push_differences,
+    push_listed,
+    push_tiles,
+)
 from kdml.paper.loss import SHARP, Loss, Push
 from kdml.paper.problem import Problem, TripletProblem
+
+# With a squared norm of this many target distances, products leave a distance only six digits.
+_FAR = 1e10
 
 
 class FastPush:
@@ -122,9 +134,11 @@ class WorkingSet(FastPush):
         Y = Z if self.mapped else X
         forces: Forces = []
         if self.pairs is None:
-            sums, pull, R, n_active = push_tiles(
-                Y, Z, count, targets, self._blocks, self._stride, width, self._map
-            )
+            arguments = Y, Z, count, targets, self._blocks, self._stride, width
+            if self._rows_lie_far or _lie_far(Z, 1 + D_target.sum() / max(len(D_target), 1)):
+                sums, pull, R, n_active = push_differences(*arguments)
+            else:
+                sums, pull, R, n_active = push_tiles(*arguments, self._map)
             self.active_share = n_active * self._stride / max(2 * self.n_pairs, 1)
             self.drift = 0.0
         else:
@@ -134,6 +148,16 @@ class WorkingSet(FastPush):
             self.drift = margin_drift(D_target, self._margins)
         G = gather(X, Y, [*forces, (self._target_pairs, pull)], R, self._map)
         return Push._make([*sums, G, R])
+
+    @cached_property
+    def _rows_lie_far(self) -> bool:
+        X = self.problem.X
+        D_target = distances(X, self._i, self._j, self._map)
+        return bool(D_target.any()) and _lie_far(X, D_target.mean())
+
+
+def _lie_far(X: np.ndarray, target_distance: float) -> bool:
+    return bool(np.einsum("ij,ij->i", X, X).max() > _FAR * target_distance)
 
 
 class TripletPush(FastPush):

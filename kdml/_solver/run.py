@@ -8,12 +8,19 @@ import numpy as np
 
 from kdml.paper.solving import Solution
 
+_HARMFUL_BLUR = 1e-4  # a share that users' tolerances can notice
+_ROUNDING_ADVICE = (
+    "Some values lie so far from the others, or some columns are so nearly equal, that rounding "
+    "spoils the proof. Look for placeholders such as 999999999, and for copied columns."
+)
+
 
 @dataclass
 class Run(Solution):
     """A `Solution`, with the steps that led to it."""
 
     converged: bool = False
+    advice: str = "Raise max_iter or tol."  # for a user whose run did not converge
     n_iter: int = 0
     history: list[tuple[float, float, float]] = field(default_factory=list)
     started: float = field(default_factory=perf_counter)
@@ -33,3 +40,10 @@ class Run(Solution):
         self.history.append((perf_counter() - self.started, self.objective, self.bound))
         if self.on_record:
             self.on_record(self)
+
+    def discount(self, share: float) -> None:
+        """Lower every bound so far by a share of itself, for what rounding may have changed."""
+        if share > _HARMFUL_BLUR:
+            self.advice = _ROUNDING_ADVICE
+        self.bound *= 1 - share
+        self.history = [(time, loss, (1 - share) * bound) for time, loss, bound in self.history]

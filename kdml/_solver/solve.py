@@ -25,6 +25,7 @@ SOLVERS: dict[str, Callable[[FastLoss, np.ndarray, Run, float, int], None]] = {
 # eigenvalue in every direction.
 _REVIVAL = 1e-4
 _TOO_LONG = 10  # a start this much longer than the default is in other units, and is cut to it
+_FAINT_BLUR = 1e-9  # with more rounding than this, the answer is scored again on the table itself
 
 
 def solve(
@@ -61,16 +62,17 @@ def solve(
         if not whitened.is_trivial:
             if start is not None:
                 L = _begin_at(start @ whitened.dual_basis, loss, run, default=L)
-            SOLVERS[solver](loss, L, run, tol, max_iter)
+            SOLVERS[solver](loss, L, run, max(tol - whitened.blur, tol / 2), max_iter)
         else:  # nothing to pull or nothing to push: M = 0 is optimal but for the free directions
             run.L = np.zeros_like(L)
             run.bound = loss(run.L).dual
             run.objective = run.bound
     run.L = whitened.restore(run.L)
+    run.discount(whitened.blur)
     # With free directions, the solver's rows were in another order.
     if loss.push.pairs is not None and not whitened.has_free_directions:
         run.listed_push = partial(push_near, pairs=loss.push.pairs)
-    if whitened.has_free_directions or not run.history:
+    if whitened.has_free_directions or whitened.blur > _FAINT_BLUR or not run.history:
         run.objective = np.inf  # so that the restored map's own objective replaces it
         run.record(run.L, objective(problem, run.L, push_near))
     run.converged = run.gap <= tol

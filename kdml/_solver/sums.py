@@ -138,3 +138,32 @@ def push_tiles(
         totals += part_totals
         n_active += part_active
     return sums, pull, totals[:, :-1] - totals[:, -1:] * X, n_active
+
+
+def push_differences(
+    X: np.ndarray,
+    Z: np.ndarray,
+    count: np.ndarray,
+    targets: Targets,
+    blocks: list[Block],
+    stride: int,
+    width: float,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, float]:
+    """Do as `push_tiles` does, but from the rows' differences and not their products.
+
+    That is far slower, and keeps the digits of rows that lie very far from the centre.
+    """
+    reach = np.full(len(Z), np.inf)
+    sums = np.zeros(4)
+    pull = np.zeros(len(targets.eta))
+    R = np.zeros_like(X)
+    n_active = 0.0
+    for phase, (rows, _, after) in enumerate(blocks):
+        for tile in strided_tiles(after, _TILE_COLUMNS, stride, phase):
+            pairs = np.mgrid[rows, tile].reshape(2, -1).T.astype(np.int32, order="C")
+            part, part_pull, active, slopes = push_pairs(Z, pairs, count, targets, reach, width)
+            add_forces(X, active, slopes, R, 0, len(R))
+            sums += part
+            pull += part_pull
+            n_active += 2 * np.count_nonzero(slopes)
+    return sums, pull, R, n_active

@@ -85,7 +85,7 @@ def solve(
             for step in islice(sdp_rounds(loss, best.L), max_iter):
                 best.record(*step)
     L = whitened.restore(best.L)
-    return Solution(problem, L, objective(problem, L), best.bound)
+    return Solution(problem, L, objective(problem, L), (1 - whitened.blur) * best.bound)
 
 
 @dataclass
