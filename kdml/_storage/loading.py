@@ -7,7 +7,7 @@ import numpy as np
 
 from kdml._storage.archive import Arrays, Header, read_archive
 from kdml._storage.legacy.upgrade_file import upgrade_file
-from kdml._storage.packing import estimator_from_file, unpack_record
+from kdml._storage.packing import estimator_from_file, read_record
 from kdml._table import silence_table_warnings
 
 
@@ -33,7 +33,7 @@ def load(path: str | os.PathLike[str]) -> Any:
 
 
 def _build(header: Header, arrays: Arrays) -> Any:
-    estimator = estimator_from_file(unpack_record(*upgrade_file(header, arrays)))
+    estimator = estimator_from_file(read_record(*upgrade_file(header, arrays)))
     if not hasattr(estimator, "casebook_"):  # a case model has checked its parts already
         _answer_one_row(estimator)
     estimator.file_info_ = {"format": header["format"], "kdml": header["kdml"]}

@@ -1,6 +1,8 @@
 """A record as the header and arrays of a model file, and back.
 
-Only kdml's own estimators can be written or read, so a file cannot name code to run.
+A member that is an array becomes ``NAME.npy``. One that lies deeper is named by its path, such as
+``learner.components.npy``, and the header points to it. Only kdml's own estimators can be written
+or read, so a file cannot name code to run.
 """
 
 import json
@@ -33,7 +35,13 @@ def write_record(path: str | os.PathLike[str], record: Record) -> None:
     """Write a record as a model file, whole or not at all."""
     arrays: Arrays = {}
     header = _pack_record(record, "", arrays)
-    write_archive(path, header, arrays)
+    write_archive(path, {name: header[name] for name in header if name not in arrays}, arrays)
+
+
+def read_record(header: Header, arrays: Arrays) -> Record:
+    """Return the record that `write_record` wrote, with any estimators inside it built."""
+    outermost = {name: array for name, array in arrays.items() if "." not in name}
+    return _unpack_record(header, arrays) | outermost
 
 
 def record_for_file(estimator: Any) -> Record:
@@ -79,8 +87,7 @@ def _pack_record(record: Record, prefix: str, arrays: Arrays) -> Header:
     return header
 
 
-def unpack_record(header: Header, arrays: Arrays) -> Record:
-    """Return the record that a header and its arrays hold, with any inner estimators built."""
+def _unpack_record(header: Header, arrays: Arrays) -> Record:
     record = {}
     for name, packed in header.items():
         if name in _ALREADY_JSON or packed is None:
@@ -116,7 +123,7 @@ def _pack(value: Any, place: str, arrays: Arrays) -> Any:
 def _unpack(packed: Any, arrays: Arrays) -> Any:
     match packed:
         case {"record": header}:
-            return estimator_from_file(unpack_record(header, arrays))
+            return estimator_from_file(_unpack_record(header, arrays))
         case {"array": place}:
             return arrays[place]
         case {"pairs": pairs}:

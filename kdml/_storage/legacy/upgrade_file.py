@@ -19,14 +19,12 @@ _ZONED = re.compile(r"datetime64\[(?P<unit>\w+), (?P<zone>.*)\]", re.DOTALL)
 
 
 def upgrade_file(header: Header, arrays: Arrays) -> tuple[Header, Arrays]:
-    """Return the contents of a file of any format as `unpack_record` takes them."""
-    if header["format"] > 2:
-        return header, arrays
-    if "model" in header:
-        return _estimator(header["model"]), arrays
+    """Return the contents of a file of any format as `read_record` takes them."""
     if header["format"] == 1:
-        header, arrays = _from_format_1(header, arrays)
-    return header | {name: {"array": name} for name in arrays}, arrays
+        return _from_format_1(header, arrays)
+    if header["format"] == 2 and "model" in header:
+        return _estimator(header["model"]), arrays
+    return header, arrays
 
 
 def _estimator(old: Header) -> Header:
