@@ -27,6 +27,11 @@ MAY_IMPORT = {
 }
 
 
+# Within `_cases`, a folder or module imports only from itself and from those on a lower floor.
+FLOORS = {"model": 0, "learning": 1, "explain": 1, "trust": 1, "plots": 1, "evaluate": 3}
+ESTIMATORS_FLOOR = 2
+
+
 def module_name(path):
     return ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__")
 
@@ -88,6 +93,21 @@ def private_reads(tree):
 def is_private(name):
     named_tuple_methods = ("_asdict", "_fields", "_make", "_replace")
     return name.startswith("_") and not name.endswith("__") and name not in named_tuple_methods
+
+
+def test_imports_within_the_case_models_point_down():
+    def room(name):
+        folder = name.split(".")[2]
+        return (FLOORS[folder], folder) if folder in FLOORS else (ESTIMATORS_FLOOR, "estimators")
+
+    faults = [
+        (module, name)
+        for module, tree in PACKAGE.items()
+        for name in imports(tree)
+        if module.startswith("kdml._cases.") and name.startswith("kdml._cases.")
+        if room(name) != room(module) and room(name)[0] >= room(module)[0]
+    ]
+    assert faults == []
 
 
 def test_imports_point_one_way():

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin, clone
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
@@ -14,6 +14,8 @@ from kdml._cases.explain.explain import explain
 from kdml._cases.explain.search import Selection, find_cases
 from kdml._cases.explain.similar import similar
 from kdml._cases.explain.why import why
+from kdml._cases.learning.fitting import fit_amounts, fit_classes
+from kdml._cases.learning.learning import Settings
 from kdml._cases.model import record
 from kdml._cases.model.casebook import Casebook
 from kdml._cases.model.cells import NewRows
@@ -40,6 +42,7 @@ class CaseModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Recorded, Bas
     A subclass's `fit` checks its input, calls `_learn`, and ends by calling `install`.
     """
 
+    max_samples: int | None
     schema_: Schema
     space_: Space
     casebook_: Casebook
@@ -303,15 +306,14 @@ class CaseModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Recorded, Bas
         warn_of_shifted_columns(self.schema_, self.casebook_, table)
         return NewRows(frame, table)
 
-    def _calibration(self) -> Calibration:
-        """Return the scores behind conformal sets and intervals."""
+    def _check_calibrated(self) -> None:
+        """Raise unless the model has the scores behind conformal sets and intervals."""
         check_is_fitted(self)
         if self.calibration_ is None:
             raise ValueError(
                 "This model was fitted by kdml 1.0, which kept no calibration. Fit it again to get "
                 "answers with a stated coverage."
             )
-        return self.calibration_
 
     def _learn(
         self,
@@ -325,12 +327,13 @@ class CaseModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Recorded, Bas
         """Learn from cases that are already checked and encoded, as a `Casebook` holds them."""
         raise NotImplementedError
 
-    def _refit(self, table: np.ndarray, outcomes: np.ndarray) -> Fitted:
-        """Fit a model with the same settings to some of the cases, as they are encoded."""
-        settings = {"categorical": self.schema_.categorical, "random_state": 0}
-        if self.vote_.class_weight is not None:
-            settings["class_weight"] = dict(enumerate(self.vote_.class_weight))
-        return fitted_parts(clone(self).set_params(**settings).fit(table, outcomes))
+    def _refit(self, cases: Casebook) -> Fitted:
+        """Fit a model with the same settings to some of the cases."""
+        settings = Settings(self.max_samples, random_state=0)
+        rows = (self.schema_, cases.table, cases.labels, cases.outcomes)
+        if cases.classes is None or self.vote_.class_weight is None:
+            return fit_amounts(*rows, settings)
+        return fit_classes(*rows, cases.classes, self.vote_.class_weight, settings)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -7,14 +7,13 @@ import numpy as np
 import pandas as pd
 from sklearn.base import ClassifierMixin
 
-from kdml._cases.base import CaseModel, install
+from kdml._cases.base import CaseModel, fitted_parts, install
+from kdml._cases.learning.fitting import fit_classes
 from kdml._cases.learning.fold_model import Recipe
-from kdml._cases.learning.learning import Settings, check_size, learn
-from kdml._cases.learning.targets import Classes
-from kdml._cases.model.casebook import Casebook
-from kdml._cases.model.conformal import calibrate
+from kdml._cases.learning.learning import Settings, check_size
+from kdml._cases.model.coverage import sets
 from kdml._cases.model.fitted import Fitted
-from kdml._cases.model.vote import Vote, winners
+from kdml._cases.model.vote import winners
 from kdml._core.parameters import check_number
 from kdml._table import Schema, accuracy, as_frame, check_training, list_values
 
@@ -38,11 +37,9 @@ class KDMLClassifier(ClassifierMixin, CaseModel):
     class_weight : dict, "balanced" or None, default=None
         Multiplies the votes of each class's rows; a class that a dict leaves out gets 1.
         "balanced" gives every class the same total. The distance does not depend on it.
-    max_samples : int, default=10000
-        From 50 to 50,000. A value under 10,000 is the most rows that the distance is learned on,
-        which makes a long table quick to fit. Otherwise the distance learns from the whole table,
-        and each of its five folds takes its first guess from a tenth of this many rows; that
-        step's time grows with their cube. Every row votes, whatever the value.
+    max_samples : int or None, default=None
+        The most rows that the distance is learned on, from 50 up. A few thousand make a long table
+        quick to fit. Every row votes, whatever the value.
     verbose : bool, default=False
         Show progress on standard error.
 
@@ -69,7 +66,7 @@ class KDMLClassifier(ClassifierMixin, CaseModel):
         random_state: Any = None,
         *,
         class_weight: Any = None,
-        max_samples: int = 10_000,
+        max_samples: int | None = None,
         verbose: bool = False,
     ) -> None:
         self.categorical = categorical
@@ -96,20 +93,8 @@ class KDMLClassifier(ClassifierMixin, CaseModel):
     ) -> Fitted:
         assert classes is not None
         class_weight = class_weights(self.class_weight, classes, codes)
-        _, present = np.unique(codes, return_inverse=True)  # `remove` may have emptied a class
         settings = Settings(self.max_samples, self.random_state, self.verbose, self._recipe)
-        learned = learn(schema, table, [Classes(present)], settings)
-        vote = Vote(learned.tail, class_weight)
-        truth = [codes[held.rows] for held, _ in learned.tests]
-        shares = [
-            vote.shares(held.vectors, voters.vectors, codes[voters.rows])
-            for held, voters in learned.tests
-        ]
-        calibration = calibrate(
-            np.concatenate(truth), np.concatenate(shares), None, learned.weights
-        )
-        casebook = Casebook.of(learned.space, table, labels, codes, classes)
-        return Fitted(learned.space, casebook, vote, learned.n_samples, calibration)
+        return fit_classes(schema, table, labels, codes, classes, class_weight, settings)
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Return each class's share of the vote, with shape (n_rows, n_classes)."""
@@ -125,8 +110,10 @@ class KDMLClassifier(ClassifierMixin, CaseModel):
     def predict_set(self, X: Any, coverage: float = 0.9) -> np.ndarray:
         """Return, for each row, a set of classes that holds the true one as often as asked.
 
-        The sets are conformal: the promise holds on average over new rows that are drawn as the
-        training rows were. A set is empty when no class is as likely as the coverage demands.
+        The sets are conformal: the promise holds on average over the new rows of each class, if
+        they are drawn as the training rows were. A class needs 9 training rows for a coverage of
+        0.9, and 99 for 0.99. A set is larger where the row has a blank in a column that matters.
+        No set is empty, so the sets of a very accurate model are right more often than asked.
 
         Parameters
         ----------
@@ -138,7 +125,8 @@ class KDMLClassifier(ClassifierMixin, CaseModel):
         ndarray of bool, of shape (n_rows, n_classes)
             In the order of ``classes_``.
         """
-        return self._calibration().sets(self.predict_proba(X), coverage)
+        self._check_calibrated()
+        return sets(fitted_parts(self), self._encode(X), coverage)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the share of rows that are predicted rightly. y may be any labels `fit` takes."""

@@ -6,15 +6,12 @@ import numpy as np
 import pandas as pd
 from sklearn.base import RegressorMixin
 
-from kdml._cases.base import CaseModel, install
+from kdml._cases.base import CaseModel, fitted_parts, install
+from kdml._cases.learning.fitting import fit_amounts
 from kdml._cases.learning.fold_model import Recipe
-from kdml._cases.learning.learning import Learned, Settings, check_size, learn
-from kdml._cases.learning.targets import amount_forms
-from kdml._cases.model.casebook import Casebook
-from kdml._cases.model.conformal import Calibration, calibrate
+from kdml._cases.learning.learning import Settings, check_size
+from kdml._cases.model.coverage import intervals
 from kdml._cases.model.fitted import Fitted
-from kdml._cases.model.vote import Vote
-from kdml._cases.model.wild import check_tame, tame_range
 from kdml._table import Schema, as_frame, check_amounts, check_order
 
 
@@ -32,7 +29,7 @@ class KDMLRegressor(RegressorMixin, CaseModel):
         Columns to treat as categorical, besides those whose type says so.
     random_state : int, RandomState or None, default=None
         Seeds the folds and samples that `fit` draws from the training rows.
-    max_samples : int, default=10000
+    max_samples : int or None, default=None
         As in `KDMLClassifier`.
     verbose : bool, default=False
         Show progress on standard error.
@@ -45,9 +42,10 @@ class KDMLRegressor(RegressorMixin, CaseModel):
     Notes
     -----
     Adjustments are sums or, if no amount is negative and held-out rows prefer it, percentages.
-    An amount is wild if it lies five times as far from the median as all the others do, or is
-    among the 1% of rows or fewer that do so together. `fit` warns of it. Its row stays a case,
-    but shapes nothing and has no vote.
+    If no amount is negative, they stop at a prediction of 0. An amount is wild if it lies five
+    times as far from the median as all the others do, or is among the 1% of rows or fewer that do
+    so together, and no column explains it. `fit` warns of it. Its row stays a case, but shapes
+    nothing and has no vote.
 
     Examples
     --------
@@ -65,7 +63,7 @@ class KDMLRegressor(RegressorMixin, CaseModel):
         categorical: Any = "auto",
         random_state: Any = None,
         *,
-        max_samples: int = 10_000,
+        max_samples: int | None = None,
         verbose: bool = False,
     ) -> None:
         self.categorical = categorical
@@ -89,26 +87,19 @@ class KDMLRegressor(RegressorMixin, CaseModel):
         amounts: np.ndarray,
         classes: np.ndarray | None,
     ) -> Fitted:
-        limits = tame_range(amounts)
-        is_tame = check_tame(amounts, labels, limits, "those cases get no vote")
-        tame_table = table if is_tame.all() else table[is_tame]  # a copy can be large
-
         settings = Settings(self.max_samples, self.random_state, self.verbose, self._recipe)
-        learned = learn(schema, tame_table, amount_forms(amounts[is_tame]), settings)
-        vote = Vote(learned.tail, amount_range=limits)
-        calibration = _calibrate(learned, vote, amounts[is_tame])
-        casebook = Casebook.of(learned.space, table, labels, amounts, None)
-        return Fitted(learned.space, casebook, vote, learned.n_samples, calibration)
+        return fit_amounts(schema, table, labels, amounts, settings)
 
     def predict(self, X: Any) -> np.ndarray:
         """Return the weighted mean of the cases' adjusted amounts, with shape (n_rows,)."""
-        return self._amounts_and_spread(X)[0]
+        return fitted_parts(self).amounts(self._encode(X))[0]
 
     def predict_interval(self, X: Any, coverage: float = 0.9) -> np.ndarray:
         """Return, for each row, an interval that holds the true amount as often as asked.
 
         The intervals are conformal: the promise holds on average over new rows that are drawn as
-        the training rows were. An interval is wider where the row's cases disagree.
+        the training rows were. An interval is wider where the row's cases disagree, where it has a
+        blank in a column that matters, and where it lies past the cases, as a later date does.
 
         Parameters
         ----------
@@ -121,37 +112,10 @@ class KDMLRegressor(RegressorMixin, CaseModel):
             The lower and the upper end. The lower stops at 0 if no case is negative. They are
             infinite if too few rows were held out to promise this coverage.
         """
-        calibration = self._calibration()
-        amounts, spread = self._amounts_and_spread(X)
-        intervals = calibration.intervals(amounts, spread, coverage)
-        if self.casebook_.outcomes.min() >= 0:
-            intervals[:, 0] = np.maximum(intervals[:, 0], np.minimum(amounts, 0))
-        return intervals
+        self._check_calibrated()
+        return intervals(fitted_parts(self), self._encode(X), coverage)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the share of the amounts' variance that the predictions explain, R squared."""
         check_order(X, y)
         return super().score(X, y, sample_weight)
-
-    def _amounts_and_spread(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
-        table = self._encode(X)
-        trend = self.space_.trend
-        assert trend is not None
-        vectors = self.space_.embed(table)
-        return self.vote_.predict_amounts(vectors, trend.at(table), self.casebook_, trend)
-
-
-def _calibrate(learned: Learned, vote: Vote, amounts: np.ndarray) -> Calibration:
-    """Score the answer that each fold's model gives to the fold's held-out rows."""
-    trend = learned.space.trend
-    assert trend is not None
-    answers = []
-    spreads = []
-    for held, voters in learned.tests:
-        theirs = amounts[voters.rows]
-        residuals = trend.remove(theirs, voters.g)
-        mean, deviation = vote.moments(held.vectors, voters.vectors, theirs, residuals)
-        answers.append(trend.restore(mean, held.g))
-        spreads.append(trend.restore_spread(deviation, held.g))
-    truth = np.concatenate([amounts[held.rows] for held, _ in learned.tests])
-    return calibrate(truth, np.concatenate(answers), np.concatenate(spreads), learned.weights)

@@ -27,6 +27,12 @@ def feature_map(P: np.ndarray, kind: str) -> np.ndarray:
     return np.log(np.maximum(P, _TINY))
 
 
+def class_shares(sums: np.ndarray, prior: np.ndarray, smoothing: float = 1.0) -> np.ndarray:
+    """Return P(class | value) (equation 6) from the classes' kernel sums (n_points, n_classes)."""
+    smoothed = sums + max(smoothing, _TINY) * prior
+    return smoothed / _row_totals(smoothed)
+
+
 def silverman_bandwidth(sd: np.ndarray | float, n_rows: np.ndarray | int) -> np.ndarray:
     """Return Silverman's rule of thumb (equation 26), given a column's standard deviation."""
     return 1.06 * sd * np.power(n_rows, -0.2)
@@ -118,8 +124,7 @@ class Densities:
             P[:] = self.prior
             return P
         for rows, sums in self.columns[d].class_sums(x, h):
-            smoothed = self._smooth(sums)
-            P[rows] = smoothed / _row_totals(smoothed)
+            P[rows] = class_shares(sums, self.prior, self.smoothing)
         return P
 
     def log_slope(self, d: int, x: np.ndarray, h: float) -> np.ndarray:
@@ -129,13 +134,10 @@ class Densities:
             return slope
         for rows, both in self.columns[d].class_sums(x, h, slope=True):
             sums, rises = np.hsplit(both, 2)
-            smoothed = self._smooth(sums)
+            smoothed = sums + max(self.smoothing, _TINY) * self.prior
             own_class = rises / np.maximum(smoothed, _TINY)
             slope[rows] = own_class - _row_totals(rises) / _row_totals(smoothed)
         return slope
-
-    def _smooth(self, sums: np.ndarray) -> np.ndarray:
-        return sums + max(self.smoothing, _TINY) * self.prior
 
     def features(self, X: np.ndarray, h: np.ndarray, kind: str) -> np.ndarray:
         """Return phi(x) for each row (equations 7 to 10, 22, 23 and 35).

@@ -13,6 +13,7 @@ from sklearn.base import BaseEstimator
 from sklearn.model_selection import train_test_split
 
 from kdml import datasets
+from kdml._core.folds import make_folds
 
 
 class Cell(NamedTuple):
@@ -63,24 +64,8 @@ def split(cell: Cell, y: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
     if n_folds == 1:
         train, test = train_test_split(rows, test_size=share, stratify=y, random_state=cell.repeat)
         return np.sort(train), np.sort(test)
-    in_test = _stratified_folds(np.asarray(y), n_folds, seed=cell.repeat) == cell.fold
-    return rows[~in_test], rows[in_test]
-
-
-def _stratified_folds(y: np.ndarray, n_folds: int, seed: int) -> np.ndarray:
-    """Return each row's fold, as scikit-learn's shuffled ``StratifiedKFold`` assigns it.
-
-    Table 2's stored folds must pair with those drawn here under any later scikit-learn, so the
-    rule is written out. A class with fewer rows than folds is missing from some test folds.
-    """
-    codes, classes = pd.factorize(y)
-    sorted_codes = np.sort(codes)
-    in_turn = np.arange(len(y)) % n_folds
-    rng = np.random.RandomState(seed)
-    folds = np.empty(len(y), dtype=int)
-    for code in range(len(classes)):
-        folds[codes == code] = rng.permutation(np.sort(in_turn[sorted_codes == code]))
-    return folds
+    fold = make_folds(np.asarray(y), n_folds, np.random.RandomState(cell.repeat))[cell.fold]
+    return fold.train, fold.held_out
 
 
 _load = cache(datasets.load)

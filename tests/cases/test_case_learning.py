@@ -8,7 +8,6 @@ from scipy.spatial.distance import cdist
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import mean_poisson_deviance
 
-from kdml._cases.folds import queued_folds
 from kdml._cases.learning import linear, relevance, vote_fit
 from kdml._cases.learning.basis import Kind, column_bases
 from kdml._cases.learning.descent import Model, batch_gradient
@@ -16,6 +15,7 @@ from kdml._cases.learning.features import fold_features, reliability
 from kdml._cases.learning.targets import Classes, amount_forms
 from kdml._cases.model.curves import Knots
 from kdml._cases.model.vote import kernel_sums
+from kdml._core.folds import queued_folds
 
 RANDOM = np.random.default_rng(0)
 y = np.arange(90) % 3

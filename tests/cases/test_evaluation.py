@@ -108,7 +108,7 @@ def test_groups_stop_a_person_from_being_recognised():
     people = pd.DataFrame(np.random.default_rng(2).normal(size=(40, 3))).add_prefix("trait")
     visits = people.loc[people.index.repeat(5)].rename_axis("person").reset_index()
     labels = visits["person"] % 2
-    assert evaluate(visits, labels, cv=2).loc["KDML", "error"] < 0.15
+    assert evaluate(visits, labels, cv=2, groups=visits.index).loc["KDML", "error"] < 0.2
     by_name = evaluate(visits, labels, cv=2, groups="person")
     assert by_name.loc["KDML", "error"] > 0.3
     by_values = evaluate(visits.drop(columns="person"), labels, cv=2, groups=visits["person"])

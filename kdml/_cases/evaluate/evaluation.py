@@ -13,9 +13,10 @@ from kdml._cases.classifier import class_weights
 from kdml._cases.evaluate import splitting
 from kdml._cases.evaluate.held_out import answer_fold, answer_test_rows, summarise
 from kdml._cases.evaluate.scores import Assessment
-from kdml._cases.folds import make_folds
 from kdml._cases.model.outcomes import encode_outcomes, strata_of
+from kdml._cases.model.repeats import find_repeats
 from kdml._cases.model.wild import check_tame, tame_range
+from kdml._core.folds import make_folds
 from kdml._core.parameters import check_choice, check_number
 from kdml._core.sampling import stratified_sample
 from kdml._table import (
@@ -48,8 +49,9 @@ def evaluate(
     """Score a case model, a random forest, scaled 5-NN and a constant answer on unseen rows.
 
     All four see the same folds, and a row is predicted only by models that were fitted without it.
-    Random folds take the rows to be independent. If several rows describe one person, pass
-    `groups`; if you will predict later rows from earlier ones, pass `time`.
+    Rows that share a label of the index, or that repeat another's cells or traits, stay in one
+    fold, so the scores are those of new customers. Pass `groups` to say yourself which rows belong
+    together, and `time` if you will predict later rows from earlier ones.
 
     Parameters
     ----------
@@ -85,7 +87,8 @@ def evaluate(
         probabilities kept above 0.001), and ``auc``, the mean over the classes of each one's
         against the rest. For amounts: ``rmse``, its 95% interval, and ``mae``. An interval covers
         the luck of which rows were tested, not of which were trained on, so it is a little narrow.
-        ``attrs`` holds the numbers of tested ``rows`` and of ``folds``, and the kind of ``split``.
+        ``attrs`` holds the numbers of tested ``rows`` and of ``folds``, and the kind of ``split``:
+        "random", "repeats" if some were found, "groups", "time" or "test".
 
     Examples
     --------
@@ -163,14 +166,21 @@ def assess(
     check_number("max_rows", max_rows, min_rows, whole=True)
     rows = np.arange(len(outcomes))
     if classes is None:  # one slip would outweigh all the other errors, and mislead the baselines
-        limits = tame_range(outcomes)
+        limits = tame_range(outcomes, table, schema.categorical)
         rows = rows[check_tame(outcomes, X.index, limits, "no model is judged on them")]
     rows = rows[stratified_sample(strata_of(outcomes[rows]), max_rows, random)]
     check_number("cv", cv, 2, len(rows), whole=True)
     strata = strata_of(outcomes[rows])
+    labels = X.index  # a fold's own fit looks for repeats in these
+    split = splits[0] if splits else "random"
     if keys is None:
-        folds = make_folds(strata, random.permutation(len(rows)), cv)
+        repeats = find_repeats(table[rows], schema.categorical, labels[rows], outcomes[rows]).groups
+        if repeats is not None:
+            split = "repeats"
+            cv = min(cv, repeats.max() + 1)
+        folds = make_folds(strata, cv, random, repeats)
     elif time is None:
+        labels = pd.Index(keys)
         folds = splitting.folds_by_group(keys[rows], strata, cv, random)
     else:
         folds = splitting.folds_by_time(keys[rows], cv)
@@ -182,17 +192,10 @@ def assess(
         weights = None if classes is None else class_weights(class_weight, classes, outcomes[train])
         # The user has had the whole table's warnings. Those of a fold are not their doing.
         with silence_table_warnings():
-            answers = answer_fold(
-                table[train],
-                outcomes[train],
-                table[test],
-                outcomes[test],
-                schema.categorical,
-                weights,
-                seed,
-            )
+            cases = (table[train], labels[train], outcomes[train])
+            answers = answer_fold(schema, *cases, table[test], outcomes[test], weights, seed)
         tests.append(answers)
-    return summarise(tests, classes, splits[0] if splits else "random")
+    return summarise(tests, classes, split)
 
 
 def _check(

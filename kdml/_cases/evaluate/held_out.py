@@ -5,16 +5,15 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from kdml._cases.base import CaseModel, fitted_parts
-from kdml._cases.classifier import KDMLClassifier
 from kdml._cases.evaluate import baselines
 from kdml._cases.evaluate.scores import Assessment, amount_scores, class_scores
-from kdml._cases.explain.importance import can_learn_from
+from kdml._cases.learning.fitting import fit_amounts, fit_classes
+from kdml._cases.learning.learning import Settings
 from kdml._cases.model.fitted import Fitted
-from kdml._cases.model.outcomes import strata_of
+from kdml._cases.model.outcomes import can_learn_from, strata_of
 from kdml._cases.model.vote import winners
-from kdml._cases.regressor import KDMLRegressor
 from kdml._core.sampling import stratified_sample
+from kdml._table import Schema
 
 
 class HeldOut(NamedTuple):
@@ -27,11 +26,12 @@ class HeldOut(NamedTuple):
 
 
 def answer_fold(
+    schema: Schema,
     train: np.ndarray,
+    labels: pd.Index,
     outcomes: np.ndarray,
     test: np.ndarray,
     truth: np.ndarray,
-    categorical: np.ndarray,
     class_weight: np.ndarray | None,
     seed: int,
 ) -> HeldOut:
@@ -39,13 +39,14 @@ def answer_fold(
 
     Parameters
     ----------
+    schema : Schema
     train : ndarray of shape (n_train, n_columns)
         An encoded table.
+    labels : Index of length n_train
     outcomes : ndarray of shape (n_train,)
         Class codes, or amounts.
     test : ndarray of shape (n_test, n_columns)
     truth : ndarray of shape (n_test,)
-    categorical : ndarray of bool, of shape (n_columns,)
     class_weight : ndarray of shape (n_classes,), or None for amounts
     seed : int
     """
@@ -56,20 +57,14 @@ def answer_fold(
             return HeldOut(truth, answers, constant[:, 0], np.full(len(test), outcomes.std()))
         return HeldOut(truth, answers, constant.argmax(axis=1), 1 - constant.max(axis=1))
 
-    model: CaseModel
+    settings = Settings(random_state=seed)
     if class_weight is None:
-        model = KDMLRegressor(categorical, seed)
+        fitted = fit_amounts(schema, train, labels, outcomes, settings)
     else:
-        weights = {int(code): float(class_weight[code]) for code in np.unique(outcomes)}
-        model = KDMLClassifier(categorical, seed, class_weight=weights)
-    fitted = fitted_parts(model.fit(train, outcomes))
-    ours, predicted, doubt = _answer(fitted, fitted.space.schema.encode(test))
-    seen = fitted.casebook.classes
-    if seen is not None:  # the fold's model numbers only the classes that it saw
-        shares = np.zeros(constant.shape)
-        shares[:, seen] = ours
-        ours = shares
-        predicted = seen[predicted]
+        codes = np.arange(len(class_weight))
+        fitted = fit_classes(schema, train, labels, outcomes, codes, class_weight, settings)
+    ours, predicted, doubt = _answer(fitted, test)
+    categorical = schema.categorical
     theirs = baselines.baseline_answers(train, outcomes, test, categorical, class_weight, seed)
     return HeldOut(truth, {"KDML": ours, **theirs, "constant": constant}, predicted, doubt)
 
@@ -120,12 +115,10 @@ def summarise(tests: list[HeldOut], classes: np.ndarray | None, split: str) -> A
 
 def _answer(fitted: Fitted, table: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return a case model's answers, predictions and doubt for encoded rows, as in `HeldOut`."""
-    vectors = fitted.space.embed(table)
-    trend = fitted.space.trend
-    if trend is not None:
-        at_rows = trend.at(table)
-        amounts, spread = fitted.vote.predict_amounts(vectors, at_rows, fitted.casebook, trend)
+    if fitted.casebook.classes is None:
+        amounts, spread = fitted.amounts(table)
         return amounts[:, None], amounts, spread
+    vectors = fitted.space.embed(table)
     votes = fitted.vote.answers(vectors, fitted.casebook)
     return votes, winners(votes, vectors, fitted.casebook), 1 - votes.max(axis=1)
 

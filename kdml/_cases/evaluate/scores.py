@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy.stats import binomtest, norm, rankdata
+from scipy.stats import binomtest, norm
+from sklearn.metrics import roc_auc_score
 
 _LEAST_PROBABILITY = 1e-3  # or one confident mistake would make a log loss infinite
 _Z_95 = norm.ppf(0.975)
@@ -57,7 +58,7 @@ def class_scores(
     right_shares = shares[np.arange(len(truth)), truth]
     line["log_loss"] = -np.log(right_shares.clip(_LEAST_PROBABILITY)).mean()
     tested = np.unique(truth)
-    areas = [_auc(shares[:, code], truth == code) for code in tested if len(tested) > 1]
+    areas = [roc_auc_score(truth == code, shares[:, code]) for code in tested if len(tested) > 1]
     line["auc"] = np.mean(areas) if areas else np.nan
     return line
 
@@ -72,10 +73,3 @@ def amount_scores(predicted: np.ndarray, truth: np.ndarray) -> dict[str, float]:
         "high": np.sqrt(squares.mean() + margin),
         "mae": np.abs(predicted - truth).mean(),
     }
-
-
-def _auc(shares: np.ndarray, is_member: np.ndarray) -> float:
-    """Return the chance that a member of a class gets a higher share than another row."""
-    n_members = is_member.sum()
-    rank_sum = rankdata(shares)[is_member].sum() - n_members * (n_members + 1) / 2
-    return rank_sum / n_members / (len(shares) - n_members)

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from pandas.api import types
 
-from kdml._cases.folds import Fold, make_folds
+from kdml._core.folds import Fold, make_folds
 from kdml._table import Column, Schema, list_values, silence_table_warnings
 
 
@@ -36,14 +36,10 @@ def folds_by_group(
     groups: np.ndarray, strata: np.ndarray, n_folds: int, random: np.random.RandomState
 ) -> list[Fold]:
     """Return folds that keep each group whole. A group has the stratum of its first row."""
-    _, first_rows, group_of = np.unique(groups, return_index=True, return_inverse=True)
-    if len(first_rows) < n_folds:
-        raise ValueError(f"{n_folds} folds need as many groups, and there are {len(first_rows)}.")
-    folds = []
-    for held_out, _ in make_folds(strata[first_rows], random.permutation(len(first_rows)), n_folds):
-        is_held_out = np.isin(group_of, held_out)
-        folds.append(Fold(np.flatnonzero(is_held_out), np.flatnonzero(~is_held_out)))
-    return folds
+    n_groups = len(np.unique(groups))
+    if n_groups < n_folds:
+        raise ValueError(f"{n_folds} folds need as many groups, and there are {n_groups}.")
+    return make_folds(strata, n_folds, random, groups)
 
 
 def folds_by_time(times: np.ndarray, n_folds: int) -> list[Fold]:

@@ -51,7 +51,7 @@ def explain(fitted: Fitted, new: NewRows, selection: Selection) -> pd.DataFrame:
         "reading": reading,
     }
     if space.trend is not None:
-        changes = space.trend.by_column(new.table)[found.rows] - space.trend.by_column(theirs)
+        changes = fitted.terms(new.table)[found.rows] - space.trend.by_column(theirs)
         fields["adjustment"] = space.trend.split(casebook.outcomes[found.cases], changes)
 
     strongest_first = np.argsort(-np.abs(pull).astype(np.float32), axis=1, kind="stable")

@@ -11,10 +11,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from kdml._cases.folds import N_FOLDS, make_folds
-from kdml._cases.learning.basis import count_varying
+from kdml._cases.model.casebook import Casebook
 from kdml._cases.model.fitted import Fitted
-from kdml._cases.model.outcomes import encode_outcomes, strata_of
+from kdml._cases.model.outcomes import can_learn_from, encode_outcomes, strata_of
+from kdml._cases.model.repeats import find_repeats
+from kdml._core.folds import N_FOLDS, make_folds
 from kdml._core.sampling import stratified_sample
 from kdml._table import silence_table_warnings
 
@@ -23,8 +24,8 @@ _MAX_SHUFFLES = 8
 _MAX_REFIT_ROWS = 10_000
 _ROUNDING = 1e-15
 
-# Fits a model with the same settings to an encoded table and its outcomes.
-Refit = Callable[[np.ndarray, np.ndarray], Fitted]
+# Fits a model with the same settings to some of its cases.
+Refit = Callable[[Casebook], Fitted]
 
 
 def held_out_importance(fitted: Fitted, table: np.ndarray, y: Any) -> pd.DataFrame:
@@ -44,36 +45,34 @@ def held_out_importance(fitted: Fitted, table: np.ndarray, y: Any) -> pd.DataFra
 
 def cross_validated_importance(fitted: Fitted, refit: Refit) -> pd.DataFrame:
     """Return the importances on the model's own cases, each judged by a model refitted without."""
-    table = fitted.casebook.table
-    outcomes = fitted.casebook.outcomes
+    casebook = fitted.casebook
+    schema = fitted.space.schema
+    table = casebook.table
+    outcomes = casebook.outcomes
     strata = strata_of(outcomes)
     random = np.random.RandomState(0)
     rows, donors = _draw_rows(strata, random)
+    groups = find_repeats(table, schema.categorical, casebook.labels, outcomes).groups
+    if groups is None:
+        groups = np.arange(len(table))
 
     # A refit may lack a fifth of the cases, so one is enough when `rows` is a small sample.
-    n_folds = min(math.ceil(N_FOLDS * len(rows) / len(table)), len(rows))
-    shuffled = random.permutation(len(rows)).argsort()
+    judged_groups = np.unique(groups[rows])
+    n_folds = min(math.ceil(N_FOLDS * np.isin(groups, judged_groups).mean()), len(judged_groups))
     rises = np.zeros((len(rows), table.shape[1], 2))
-    for held_out, _ in make_folds(strata[rows], shuffled, n_folds):
-        train = np.delete(np.arange(len(table)), rows[held_out])
+    for held_out, _ in make_folds(strata[rows], n_folds, random, groups[rows]):
+        judged = rows[held_out]
+        train = np.flatnonzero(~np.isin(groups, groups[judged]))
         train = train[stratified_sample(strata[train], _MAX_REFIT_ROWS, random)]
         if not can_learn_from(table[train], outcomes[train]):
             continue  # no column matters to these rows
         with silence_table_warnings():  # a fold's own
-            judge = refit(table[train], outcomes[train])
-            encode = judge.space.schema.encode
-            judged = encode(table[rows[held_out]])
-            lent = np.array([encode(table[donor]) for donor in donors[:, held_out]])
-        truth = outcomes[rows[held_out], None]
-        if judge.casebook.classes is not None:
-            truth = truth == judge.casebook.classes
-        rises[held_out] = _loss_rises(judge, judged, lent, truth)
-    return _summarise(rises, strata, rows, fitted.space.schema.names)
-
-
-def can_learn_from(table: np.ndarray, outcomes: np.ndarray) -> bool:
-    """Tell whether the outcomes vary, and some column of the encoded table does too."""
-    return bool(np.ptp(outcomes) and count_varying(table))
+            judge = refit(casebook.take(train))
+        truth = outcomes[judged, None]
+        if casebook.classes is not None:
+            truth = truth == np.arange(len(casebook.classes))
+        rises[held_out] = _loss_rises(judge, table[judged], table[donors[:, held_out]], truth)
+    return _summarise(rises, strata, rows, schema.names)
 
 
 def _draw_rows(strata: np.ndarray, random: np.random.RandomState) -> tuple[np.ndarray, np.ndarray]:
@@ -94,7 +93,7 @@ def _loss_rises(
     table : ndarray of shape (n_rows, n_columns)
     donors : ndarray of shape (n_shuffles, n_rows, n_columns)
     truth : ndarray of shape (n_rows, n_classes) or (n_rows, 1)
-        Indicators of the true classes, or the amounts. A class that the model lacks has none.
+        Indicators of the true classes, or the amounts.
 
     Returns
     -------
@@ -109,6 +108,7 @@ def _loss_rises(
         answers = votes.reshape(len(Z), n_rows, -1)
         if space.trend is not None:
             answers = space.trend.restore(answers, trend_at_rows[..., None])
+            answers = np.maximum(answers, fitted.vote.least_amount(fitted.casebook.outcomes))
         squared = np.square(answers - truth).sum(axis=2)
         if fitted.casebook.classes is None:
             error = np.sqrt(squared)

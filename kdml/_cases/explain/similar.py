@@ -27,7 +27,7 @@ def similar(fitted: Fitted, new: NewRows, selection: Selection, columns: Any) ->
     lines = pair_lines(new, found, casebook)
     lines["outcome"] = casebook.named(casebook.outcomes[found.cases])
     if trend is not None:
-        at_rows = trend.at(new.table)
+        at_rows = fitted.terms(new.table).sum(axis=1)
         residuals = casebook.outcome_matrix[found.cases, 0]
         lines["adjusted"] = trend.restore(residuals, at_rows[found.rows])
         rest = trend.restore(rest, at_rows[:, None])

@@ -50,7 +50,7 @@ def why(fitted: Fitted, new: NewRows) -> pd.DataFrame:
     if trend is not None:
         if trend.multiplies:  # the vote is on residuals, whose unit is the amount over e^trend
             effects *= np.exp(trend.at(new.table))[:, None]
-        effects += _effects_of_adjustment(trend, casebook, base_weights[0], new.table)
+        effects += _effects_of_adjustment(trend, casebook, base_weights[0], fitted.terms(new.table))
 
     order = np.argsort(-np.abs(effects), axis=1, kind="stable")
     values = np.take_along_axis(new.cells(schema), order, axis=1)
@@ -65,7 +65,7 @@ def why(fitted: Fitted, new: NewRows) -> pd.DataFrame:
 
 
 def _effects_of_adjustment(
-    trend: Trend, casebook: Casebook, weights: np.ndarray, table: np.ndarray
+    trend: Trend, casebook: Casebook, weights: np.ndarray, new_terms: np.ndarray
 ) -> np.ndarray:
     """Split by column how the cases' mean amount moves when all are adjusted to a new row.
 
@@ -75,7 +75,8 @@ def _effects_of_adjustment(
     casebook : Casebook
     weights : ndarray of shape (n_cases,)
         Those of the mean: equal, but 0 for a case that does not vote.
-    table : ndarray of shape (n_rows, n_columns)
+    new_terms : ndarray of shape (n_rows, n_columns)
+        The trend's terms at the new rows.
 
     Returns
     -------
@@ -84,7 +85,7 @@ def _effects_of_adjustment(
     terms = trend.by_column(casebook.table)
     mean_terms = weights @ terms
     at_mean_row = trend.restore(weights @ casebook.outcome_matrix[:, 0], mean_terms.sum())
-    effects = trend.split(np.full(len(table), at_mean_row), trend.by_column(table) - mean_terms)
+    effects = trend.split(np.full(len(new_terms), at_mean_row), new_terms - mean_terms)
     # Adjusted by percentages, the mean row's amount is not the mean amount. The difference comes
     # from the variance of the columns' terms, so they share it in that proportion.
     variances = weights @ np.square(terms - mean_terms) + _TINY

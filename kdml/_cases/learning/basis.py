@@ -3,6 +3,8 @@
 - Value: a number, standardised after its extremes are clipped.
 - Ramps: each rises over one stretch of a number's ranks, and is flat elsewhere. Weighted sums of
   them make thresholds and bends.
+- Tail: for amounts, a step and two rises over a number's few very large values, if those rows
+  have very large amounts too, as wholesale orders do. The other features hardly tell them apart.
 - Levels: an indicator for each common level of a category.
 - Gap: an indicator, if the column has gaps.
 
@@ -15,6 +17,10 @@ from enum import IntEnum
 
 import numpy as np
 
+from kdml._cases.model.outcomes import count_varying
+from kdml.paper.counts import kernel_sums, mid_ranks
+from kdml.paper.densities import silverman_bandwidth
+
 _MAX_KNOTS = 64
 _MAX_COUNTS = 2**23  # levels times classes in one column; rarer levels count as unseen
 _MAX_INDICATORS = 32  # only this many of a column's commonest levels get an indicator
@@ -23,6 +29,8 @@ _ALL_RAMPS = 720  # a table of over 60 columns shares these out, so that a fit s
 _RAMP_SCALE = 2.6  # gives a column's ramps a total variance of about 1, as its value has
 _INDICATOR_SCALE = 1.4  # gives two equally common levels a total variance of about 1
 _TAIL_ROWS = 50  # one row in 50 at each end of a column counts as extreme
+_FENCE_WIDTHS = 2.0  # a value is very large if it is so many widths of the middle 80% above it
+_MAX_TAIL_KNOTS = 16
 
 
 class Kind(IntEnum):
@@ -66,19 +74,17 @@ class ColumnBasis:
         """Return the kernel sums (equations 20, 21) of counts (n_knots + 1, n_classes)."""
         if self.ranks is None:
             return counts
-        K = np.exp(-0.5 * np.square((self.ranks[:, None] - self.ranks) / self.bandwidth))
-        return np.r_[K @ counts[:-1], counts[-1:]]
+        at_knots = kernel_sums(self.ranks, self.ranks, counts[:-1], self.bandwidth)
+        return np.r_[at_knots, counts[-1:]]
 
 
-def count_varying(table: np.ndarray) -> int:
-    """Return how many columns of an encoded table hold more than one value, gaps aside."""
-    return int(np.sum(np.fmin.reduce(table) < np.fmax.reduce(table)))
-
-
-def column_bases(table: np.ndarray, categorical: np.ndarray, n_classes: int) -> list[ColumnBasis]:
+def column_bases(
+    table: np.ndarray, categorical: np.ndarray, n_classes: int, amounts: np.ndarray | None = None
+) -> list[ColumnBasis]:
     """Lay out each column of an encoded table. A constant column gets no features."""
     n_varying = count_varying(table)
     n_ramps = int(np.clip(_ALL_RAMPS // max(n_varying, 1), 1, _MAX_RAMPS))
+    is_large = None if amounts is None else _are_very_large(amounts) | _are_very_large(-amounts)
     bases = []
     for x, is_categorical in zip(table.T, categorical, strict=True):
         values = np.sort(x[~np.isnan(x)])
@@ -87,7 +93,7 @@ def column_bases(table: np.ndarray, categorical: np.ndarray, n_classes: int) -> 
         elif is_categorical:
             basis = _category_basis(values, len(x), _MAX_COUNTS // n_classes)
         else:
-            basis = _number_basis(values, len(x), n_ramps)
+            basis = _number_basis(values, len(x), n_ramps, _tail_knots(x, is_large))
         bases.append(basis)
     return bases
 
@@ -101,6 +107,28 @@ def clipping_range(values: np.ndarray) -> tuple[float, float]:
         return values[0], values[-1]
     margin = (high - low) / 2
     return max(low - margin, values[0]), min(high + margin, values[-1])
+
+
+def _are_very_large(x: np.ndarray) -> np.ndarray:
+    low, high = np.nanquantile(x, [0.1, 0.9])
+    return (x > high + _FENCE_WIDTHS * (high - low)) & (low < high)
+
+
+def _tail_knots(x: np.ndarray, is_large: np.ndarray | None) -> np.ndarray:
+    """Return the last ordinary value and some very large ones, if their amounts are so too."""
+    if is_large is None or not is_large.any():
+        return np.zeros(0)
+    in_tail = _are_very_large(x)
+    if 2 * np.sum(in_tail & is_large) <= in_tail.sum():
+        return np.zeros(0)
+    tail = np.quantile(x[in_tail], np.linspace(0, 1, _MAX_TAIL_KNOTS), method="nearest")
+    return np.unique(np.r_[np.nanmax(x[~in_tail]), tail])
+
+
+def _tail_features(knots: np.ndarray, tail: np.ndarray) -> np.ndarray:
+    """Return curves (n_knots, 3) that are 0 up to the `tail`: a step, a line and a logarithm."""
+    past = np.maximum(knots - tail[0], 0)
+    return np.c_[past > 0, past / past[-1], np.log1p(past / (tail[0] - knots[0]))]
 
 
 def _category_basis(values: np.ndarray, n_rows: int, max_levels: int) -> ColumnBasis:
@@ -118,16 +146,14 @@ def _category_basis(values: np.ndarray, n_rows: int, max_levels: int) -> ColumnB
     )
 
 
-def _number_basis(values: np.ndarray, n_rows: int, n_ramps: int) -> ColumnBasis:
+def _number_basis(values: np.ndarray, n_rows: int, n_ramps: int, tail: np.ndarray) -> ColumnBasis:
     low, high = clipping_range(values)
     knots = np.unique(values)
     if len(knots) > _MAX_KNOTS:
         quantiles = values[np.linspace(0, len(values) - 1, _MAX_KNOTS).astype(int)]
-        knots = np.unique(np.r_[quantiles, low, high])
-    below = np.searchsorted(values, knots, "left")
-    up_to = np.searchsorted(values, knots, "right")
-    ranks = (below + up_to) / (2 * len(values))
-    bandwidth = 1.06 * np.interp(values, knots, ranks).std() * len(values) ** -0.2
+        knots = np.unique(np.r_[quantiles, low, high, tail])
+    ranks = mid_ranks(values, knots)
+    bandwidth = float(silverman_bandwidth(np.interp(values, knots, ranks).std(), len(values)))
 
     if len(knots) == 1:
         block = np.zeros((1, 0))
@@ -136,9 +162,10 @@ def _number_basis(values: np.ndarray, n_rows: int, n_ramps: int) -> ColumnBasis:
     else:
         scaled = (np.clip(knots, low, high) - low) / (high - low)  # squares could overflow
         ramps = _ramps(ranks, n_ramps)
-        block = np.c_[scaled / np.interp(values, knots, scaled).std(), ramps]
+        lines = np.c_[scaled, _tail_features(knots, tail)] if len(tail) else scaled[:, None]
+        block = np.c_[lines / [np.interp(values, knots, line).std() for line in lines.T], ramps]
         block -= [np.interp(values, knots, curve).mean() for curve in block.T]
-        kinds = np.r_[Kind.VALUE, np.full(ramps.shape[1], Kind.RAMP)]
+        kinds = np.repeat([Kind.VALUE, Kind.RAMP], [lines.shape[1], ramps.shape[1]])
     return ColumnBasis(knots, *_with_gap(block, kinds, len(values), n_rows), ranks, bandwidth)
 
 

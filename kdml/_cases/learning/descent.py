@@ -64,6 +64,8 @@ class Descent:
         Its map is the directions alone.
     score : ndarray of shape (n_features, n_scores)
         More dimensions, which are only scaled.
+    groups : ndarray, optional
+        A code for each row of `target`. No row votes on another of its group.
     """
 
     def __init__(
@@ -76,6 +78,7 @@ class Descent:
         target: Target,
         tail: float,
         random: np.random.Generator,
+        groups: np.ndarray | None = None,
     ) -> None:
         self._X = X
         self._rows = rows
@@ -84,6 +87,7 @@ class Descent:
         self._target = target
         self._tail = tail
         self._random = random
+        self._groups = groups
         self._n_steps = 0
 
         # A feature's row of the map is its size times a direction, so it moves in proportion.
@@ -116,7 +120,13 @@ class Descent:
             batch = self._random.choice(n_rows, size, replace=False)
             model = Model(self._map(self._now), self._now.trend)
             gradient = batch_gradient(
-                self._X[batch], self._rows[batch], n_queries, model, self._target, self._tail
+                self._X[batch],
+                self._rows[batch],
+                n_queries,
+                model,
+                self._target,
+                self._tail,
+                self._groups,
             )
             self._step(self._chain(model, gradient))
 
@@ -155,7 +165,13 @@ class Descent:
 
 
 def batch_gradient(
-    X: np.ndarray, rows: np.ndarray, n_queries: int, model: Model, target: Target, tail: float
+    X: np.ndarray,
+    rows: np.ndarray,
+    n_queries: int,
+    model: Model,
+    target: Target,
+    tail: float,
+    groups: np.ndarray | None = None,
 ) -> Model:
     """Return the gradient of the first `n_queries` rows' loss, when all the other rows vote.
 
@@ -164,13 +180,16 @@ def batch_gradient(
     X : ndarray of shape (n_rows, n_features)
     rows : ndarray of shape (n_rows,)
         The positions in `target` of the rows of X.
+    groups : ndarray, optional
+        As in `Descent`.
     """
     Z = X @ model.L
     g = X @ model.trend
     by_Z = np.zeros_like(Z)
     by_g = np.zeros_like(g)
     total_pull = np.zeros_like(g)
-    for queries, W, U in voting_blocks(Z[:n_queries], Z, tail, leave_one_out=True):
+    own = None if groups is None else groups[rows]
+    for queries, W, U in voting_blocks(Z[:n_queries], Z, tail, leave_one_out=True, groups=own):
         offers = target.offers(rows[queries], g[queries], rows, g)
         answers = np.einsum("ij,ij->i", W, offers)
         _, slopes = target.loss(rows[queries], answers)

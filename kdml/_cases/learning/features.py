@@ -14,8 +14,9 @@ import pandas as pd
 from scipy import sparse
 
 from kdml._cases.learning.basis import ColumnBasis, Kind
-from kdml._cases.learning.relevance import principal_axes
 from kdml._cases.model.curves import Curves, Knots
+from kdml._core.linalg import principal_axes
+from kdml.paper.densities import class_shares, feature_map
 
 _MAX_CONTRASTS = 12
 _ALL_CONTRASTS = 4096  # a wide table of many classes shares these out, to bound its memory
@@ -108,7 +109,7 @@ def reliability(counts: np.ndarray, sums: np.ndarray, prior: np.ndarray) -> floa
     """
     total = sums.sum(axis=1, keepdims=True).clip(1)
     chance = (counts @ prior).sum()
-    in_sample = (counts * (sums + prior) / (total + 1)).sum() - chance
+    in_sample = (counts * class_shares(sums, prior)).sum() - chance
     leave_one_out = (counts * (sums - 1 + prior) / total).sum() - chance
     if min(leave_one_out, in_sample) <= _NO_SKILL:
         return 0.0
@@ -127,7 +128,7 @@ def _densities(
 ) -> _Densities:
     """Return a column's phi_S along its contrasts, from class counts (n_nodes, n_classes)."""
     sums = basis.smooth(counts)
-    S = np.sqrt((sums + prior) / (sums.sum(axis=1, keepdims=True) + 1))
+    S = feature_map(class_shares(sums, prior), "S")
     shares = counts.sum(axis=1) / max(counts.sum(), 1)
     mean = shares @ S
     centred = (S - mean) * sums.any(axis=1, keepdims=True)

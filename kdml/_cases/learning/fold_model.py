@@ -4,20 +4,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kdml._cases.folds import Fold
 from kdml._cases.learning.basis import ColumnBasis, Kind
 from kdml._cases.learning.descent import BATCH_ROWS, Descent, Model
 from kdml._cases.learning.features import fold_features
-from kdml._cases.learning.relevance import (
-    apply_map,
-    normalise,
-    principal_axes,
-    relevance_maps,
-    squared_distances,
-)
+from kdml._cases.learning.relevance import apply_map, normalise, relevance_maps, squared_distances
 from kdml._cases.learning.targets import Amounts, Target
 from kdml._cases.learning.vote_fit import Trial, binned, squared_distance_blocks, voting_blocks
+from kdml._cases.model.calibrating import Placed
 from kdml._cases.model.curves import Knots
+from kdml._core.folds import Fold
+from kdml._core.linalg import principal_axes
 
 _MAX_CELLS = 2**25  # 128 MB of training features
 _MAX_SCORE_CELLS = 2**23  # of those, how many the linear score is fitted to
@@ -34,14 +30,6 @@ class Recipe(NamedTuple):
     score: bool = True
     relevance: bool = True
     descent: bool = True
-
-
-class Placed(NamedTuple):
-    """Rows under a fold's model."""
-
-    rows: np.ndarray  # (n,) positions in the table
-    vectors: np.ndarray  # (n, n_dimensions)
-    g: np.ndarray  # (n,) the trend
 
 
 class FoldModel:
@@ -124,7 +112,9 @@ class FoldModel:
         offers = target.offers(held, A @ self._trend, voters, B @ self._trend)
         return Trial(held, np.ones(len(held)), np.array(D2), offers)
 
-    def blend(self, target: Target, mix: np.ndarray, tail: float, seed: int) -> None:
+    def blend(
+        self, target: Target, mix: np.ndarray, tail: float, seed: int, groups: np.ndarray | None
+    ) -> None:
         """Start the descent from the candidates' squared distances, weighted by `mix`."""
         *maps, score = (L * float(w) ** 0.5 for L, w in zip(self._candidates, mix, strict=True))
         weights = np.sqrt(sum(np.square(L) for L in maps if L.ndim == 1))
@@ -137,7 +127,9 @@ class FoldModel:
         columns = self._features.curves.feature_columns
         start = Model(L, self._trend)
         random = np.random.default_rng(seed)
-        self.descent = Descent(self._X, self.train, columns, start, score, target, tail, random)
+        self.descent = Descent(
+            self._X, self.train, columns, start, score, target, tail, random, groups
+        )
         self.model = self.descent.model()
 
     def curves(self, model: Model) -> np.ndarray:

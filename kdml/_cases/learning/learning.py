@@ -17,15 +17,18 @@ import pandas as pd
 from sklearn.utils import check_random_state
 from tqdm import tqdm
 
-from kdml._cases.folds import N_FOLDS, Fold, queued_folds
 from kdml._cases.learning.basis import column_bases
-from kdml._cases.learning.fold_model import FoldModel, Placed, Recipe
-from kdml._cases.learning.relevance import principal_axes
+from kdml._cases.learning.fold_model import FoldModel, Recipe
+from kdml._cases.learning.forecast import fit_ends
 from kdml._cases.learning.targets import Amounts, Target
 from kdml._cases.learning.vote_fit import USUAL_TAIL, fit_vote
+from kdml._cases.model.calibrating import Placed
 from kdml._cases.model.curves import Curves, Knots
+from kdml._cases.model.repeats import Repeats
 from kdml._cases.model.space import Space
 from kdml._cases.model.trend import Trend
+from kdml._core.folds import N_FOLDS, Fold, queued_folds
+from kdml._core.linalg import principal_axes
 from kdml._core.parameters import check_number
 from kdml._core.sampling import stratified_sample
 from kdml._core.threads import Map, threads
@@ -33,11 +36,9 @@ from kdml._table import Schema
 
 MAX_COLUMNS = 5000
 _MIN_SAMPLES = 10 * N_FOLDS
-_DEFAULT_SAMPLES = 10_000
-_MAX_SAMPLES = 50_000  # a fold then factorises a matrix of 5,000 x 5,000
 _N_STAGES = 5  # how often progress is shown
 _PAIR_WORK = 2000  # about the multiplications that a short table costs for each pair of its rows
-_SMOOTHER_SHARE = 0.1  # of `max_samples`, the rows on which a fold learns its candidates
+_MAX_SMOOTHED = 1000  # rows on which a fold learns its candidates; time grows with their cube
 _MAX_HELD_OUT = 1000
 _MAX_TRAIN_CELLS = 2**22  # of the table, in one fold
 _START_WEIGHT = 2.0
@@ -59,10 +60,10 @@ _ROUNDING = 1e-5  # a curve with less than this share of its column's largest is
 class Settings(NamedTuple):
     """An estimator's parameters that bear on the learning."""
 
-    max_samples: int
-    random_state: Any
-    verbose: bool
-    recipe: Recipe
+    max_samples: int | None = None
+    random_state: Any = None
+    verbose: bool = False
+    recipe: Recipe = Recipe()
 
 
 class Learned(NamedTuple):
@@ -82,11 +83,12 @@ def check_size(X: pd.DataFrame, max_samples: Any) -> None:
             f"The model takes up to {MAX_COLUMNS:,} columns; got {X.shape[1]:,}. "
             "Drop some, or take principal components."
         )
-    check_number("max_samples", max_samples, _MIN_SAMPLES, _MAX_SAMPLES, whole=True)
+    if max_samples is not None:
+        check_number("max_samples", max_samples, _MIN_SAMPLES, whole=True)
 
 
 def learn(
-    schema: Schema, table: np.ndarray, forms: Sequence[Target], settings: Settings
+    schema: Schema, table: np.ndarray, forms: Sequence[Target], repeats: Repeats, settings: Settings
 ) -> Learned:
     """Learn the space of an encoded table (n_rows, n_columns).
 
@@ -96,13 +98,15 @@ def learn(
     recipe = settings.recipe
     random = check_random_state(settings.random_state)
     strata = forms[0].strata
-    bases = column_bases(table, schema.categorical, strata.max() + 1)
+    amounts = forms[0].values if isinstance(forms[0], Amounts) else None
+    bases = column_bases(table, schema.categorical, strata.max() + 1, amounts)
     knots = Knots(tuple(basis.knots for basis in bases), schema.categorical)
     max_train = _MAX_TRAIN_CELLS // table.shape[1]
-    n_smoothed = int(_SMOOTHER_SHARE * max_samples)
-    if max_samples < _DEFAULT_SAMPLES:
-        max_train = n_smoothed = max_samples // N_FOLDS
-    splits = queued_folds(strata, random)
+    if max_samples is not None and max_samples < len(table):
+        max_train = min(max_train, max_samples // N_FOLDS)
+    # Where only some rows repeat, so will some new ones, and the vote should gain by that.
+    groups = repeats.groups if repeats.dominate else None
+    splits = queued_folds(strata, random, groups)
     cut = [Fold(split.held_out[:_MAX_HELD_OUT], split.train[:max_train]) for split in splits]
     seeds = random.randint(2**31 - 1, size=len(splits))
 
@@ -117,10 +121,12 @@ def learn(
         target, scores = _choose_form(folds, forms, map_)
         bar.update()
 
-        trials = list(map_(lambda k: folds[k].propose(target, scores[k], n_smoothed), _each(folds)))
+        trials = list(
+            map_(lambda k: folds[k].propose(target, scores[k], _MAX_SMOOTHED), _each(folds))
+        )
         start = np.full(len(trials[0].D2), _START_WEIGHT)
         tail, mix = fit_vote(trials, target, USUAL_TAIL, start, map_)
-        list(map_(lambda k: folds[k].blend(target, mix, tail, seeds[k]), _each(folds)))
+        list(map_(lambda k: folds[k].blend(target, mix, tail, seeds[k], groups), _each(folds)))
         bar.update()
 
         if recipe.descent:
@@ -148,6 +154,10 @@ def learn(
         unit = 1.0 if target.multiplies else target.unit
         curve = np.mean([each[:, -1] for each in at_nodes], axis=0)
         trend = Trend(knots, unit * curve, target.multiplies)
+        is_date = np.array([column.kind == "date" for column in schema.columns])
+        trend = replace(
+            trend, ends=fit_ends(trend, table, unit * target.linear.astype(float), is_date)
+        )
         tests = [[rows._replace(g=unit * rows.g) for rows in test] for test in tests]
     space = Space(schema, curves, components, np.array([b.bandwidth for b in bases]), trend)
     n_samples = len(np.unique(np.concatenate([fold.train for fold in folds])))

@@ -9,6 +9,9 @@ gives sharpens it, as in Radhakrishnan, Beaglehole, Pandit and Belkin (2024).
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 
+from kdml._core.linalg import principal_axes
+from kdml.paper.metric import distance_factors
+
 _KERNEL_WIDTH = 2.0  # of the smoother's Laplace kernel, for rows of total variance 1
 _PEAK_ROUNDING = 0.01  # added to squared distances, since the kernel's sharp peak has no slope
 _RIDGE = 0.05
@@ -92,23 +95,6 @@ def apply_map(X: np.ndarray, L: np.ndarray) -> np.ndarray:
 
 def squared_distances(A: np.ndarray, B: np.ndarray) -> np.ndarray:
     """Return the squared distances (len(A), len(B)) between centred rows, in their precision."""
-    D2 = (-2 * A) @ B.T
-    D2 += np.einsum("ij,ij->i", A, A)[:, None]
-    D2 += np.einsum("ij,ij->i", B, B)
+    left, right = distance_factors(A, B)
+    D2 = left @ right.T
     return np.maximum(D2, 0, out=D2)
-
-
-def principal_axes(A: np.ndarray, max_axes: int) -> tuple[np.ndarray, np.ndarray]:
-    """Return the largest eigenvalues (k,) of A'A, and their eigenvectors as columns.
-
-    Eigenvalues that are only rounding are dropped, so k can be less than `max_axes`.
-    """
-    is_wide = A.shape[1] > len(A)  # then AA' is smaller, and has the same eigenvalues
-    values, vectors = np.linalg.eigh(A @ A.T if is_wide else A.T @ A)
-    rounding = 10 * np.finfo(A.dtype).eps * values.max(initial=0)
-    keep = np.flatnonzero(values > rounding)[::-1][:max_axes]
-    values = values[keep]
-    vectors = vectors[:, keep]
-    if is_wide:
-        vectors = A.T @ vectors / np.sqrt(values)
-    return values, vectors

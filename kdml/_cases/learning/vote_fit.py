@@ -9,6 +9,7 @@ from scipy.optimize import minimize
 from kdml._cases.learning.targets import Target
 from kdml._cases.model.vote import MAX_TAIL
 from kdml._core.threads import Map, pieces
+from kdml.paper.metric import distance_factors
 
 _MIN_BLOCK_ROWS = 16  # fewer rows at a time would read the voters too often
 _FAR = 1e18  # the squared distance at which a row is put from itself
@@ -47,27 +48,33 @@ def shares(U: np.ndarray, tail: float) -> tuple[np.ndarray, np.ndarray]:
 
 
 def voting_blocks(
-    A: np.ndarray, B: np.ndarray, tail: float, *, leave_one_out: bool = False
+    A: np.ndarray,
+    B: np.ndarray,
+    tail: float,
+    *,
+    leave_one_out: bool = False,
+    groups: np.ndarray | None = None,
 ) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
     """Yield a few rows of A at a time, the weights of the voters B, and tail / 2 + their D2.
 
-    With `leave_one_out`, A is the first rows of B, and no row votes on itself.
+    With `leave_one_out`, A is the first rows of B, and no row votes on itself. With `groups`, a
+    code for each row of B, none votes on its group either.
     """
     for rows, U in squared_distance_blocks(A, B, plus=tail / 2):
         if leave_one_out:
             np.fill_diagonal(U[:, rows], _FAR)
+        if groups is not None:
+            U[groups[rows, None] == groups] = _FAR
         yield rows, shares(U, tail)[0], U
 
 
 def squared_distance_blocks(
     A: np.ndarray, B: np.ndarray, plus: float = 0.0
 ) -> Iterator[tuple[slice, np.ndarray]]:
-    """Yield a few rows of A at a time, and `plus` more than their squared distances to B.
-
-    The norms ride along as two more coordinates, so a block is one product, in A's precision.
-    """
-    left = np.c_[-2 * A, np.einsum("ij,ij->i", A, A) + plus, np.ones(len(A), A.dtype)]
-    right = np.vstack([B.T, np.ones(len(B), B.dtype), np.einsum("ij,ij->i", B, B)])
+    """Yield a few rows of A at a time, and `plus` more than their squared distances to B."""
+    left, right = distance_factors(A, B)
+    left[:, -2] += plus  # to A's norms
+    right = np.ascontiguousarray(right.T)
     for rows in pieces(0, len(A), max(_MIN_BLOCK_ROWS, _CACHE_PAIRS // len(B))):
         block = left[rows] @ right
         yield rows, np.maximum(block, plus, out=block)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -83,6 +84,11 @@ class Casebook:
     def sampled_columns(self) -> pd.DataFrame:
         """The encoded rows of `sample`. pandas' summaries of them skip the gaps."""
         return pd.DataFrame(self.table[self.sample()])
+
+    @cached_property
+    def memo(self) -> dict[str, Any]:
+        """What was worked out from these cases and is worth keeping. Any edit starts a new one."""
+        return {}
 
     def take(self, positions: np.ndarray) -> "Casebook":
         """Return the book of these cases alone."""

@@ -2,7 +2,8 @@
 
 `fit` answers some training rows with models that never saw their outcomes, and scores how far off
 each answer was. A new row that is drawn as they were has a score like theirs. So the outcomes that
-would score no worse than, say, 90% of them include the true one about 90% of the time.
+would score no worse than, say, 90% of them include the true one about 90% of the time. Each
+class is held to the scores of its own rows, or the sets would reach 90% by leaving a rare one out.
 """
 
 from dataclasses import dataclass
@@ -30,11 +31,15 @@ class Calibration:
         How much each score counts; 1 on average.
     spread_floor : float
         0 for classes.
+    classes : ndarray of shape (n_scores,), or None
+        The code of each score's class; amounts count as the one class 0. None for a model of
+        release 1.1, which keeps its answers: one threshold for every class and row.
     """
 
     scores: np.ndarray
     weights: np.ndarray
     spread_floor: float
+    classes: np.ndarray | None = None
 
     def threshold(self, coverage: Any) -> float:
         """Return the score that a new row stays within with probability `coverage`."""
@@ -42,19 +47,41 @@ class Calibration:
             raise ValueError(
                 f"coverage should be a share between 0 and 1, such as 0.9; got {coverage!r}."
             )
-        # The new row counts as one more score, which may be the worst of all.
-        needed = float(coverage) * (len(self.scores) + 1) - _ROUNDING
-        position = np.searchsorted(self.weights.cumsum(), needed)
-        return float(self.scores[position]) if position < len(self.scores) else np.inf
+        return _threshold(self.scores, self.weights, float(coverage))
 
-    def sets(self, shares: np.ndarray, coverage: float) -> np.ndarray:
-        """Return which classes (n_rows, n_classes) are in each row's set, given their shares."""
-        return 1 - shares <= self.threshold(coverage) + _ROUNDING
+    def thresholds(self, coverage: float, n_classes: int) -> np.ndarray:
+        """Return each class's `threshold`, from its own scores.
 
-    def intervals(self, amounts: np.ndarray, spread: np.ndarray, coverage: float) -> np.ndarray:
-        """Return intervals (n_rows, 2) around `amounts`, given the `spread` of their cases."""
-        reach = self.threshold(coverage) * (spread + self.spread_floor)
-        return np.c_[amounts - reach, amounts + reach]
+        A class with too few of them gets its worst score, or the common threshold if that is more.
+        """
+        thresholds = np.full(n_classes, self.threshold(coverage))
+        for code in np.unique(self.classes) if self.classes is not None else []:
+            is_own = self.classes == code
+            scores = self.scores[is_own]
+            own = _threshold(scores, self.weights[is_own], coverage)
+            thresholds[code] = own if own < np.inf else max(scores[-1], thresholds[code])
+        return thresholds
+
+    def score(self, truth: np.ndarray, answers: np.ndarray, spread: np.ndarray) -> np.ndarray:
+        """Score more answers as these were scored. The arguments are as in `calibrate`."""
+        return _scores(truth, answers, spread + self.spread_floor)
+
+
+def within_threshold(shares: np.ndarray, thresholds: np.ndarray) -> np.ndarray:
+    """Return which classes (n_rows, n_classes) have shares that would pass as the true class's."""
+    return 1 - shares <= thresholds + _ROUNDING
+
+
+def least_bound(scores: np.ndarray, coverage: float) -> float:
+    """Return the threshold of equally weighted, sorted scores, or the worst if they are too few."""
+    return min(_threshold(scores, np.ones(len(scores)), coverage), scores[-1])
+
+
+def _threshold(scores: np.ndarray, weights: np.ndarray, coverage: float) -> float:
+    # The new row counts as one more score, which may be the worst of all.
+    needed = coverage * (len(scores) + 1) - _ROUNDING
+    position = np.searchsorted(weights.cumsum() / weights.mean(), needed)
+    return float(scores[position]) if position < len(scores) else np.inf
 
 
 def calibrate(
@@ -76,15 +103,18 @@ def calibrate(
     weights : ndarray of shape (n_rows,), optional
         They undo any oversampling of rare classes.
     """
-    if spread is None:
-        floor = 0.0
-        scores = 1 - answers[np.arange(len(truth)), truth]
-    else:
-        floor = spread_floor(spread)
-        scores = np.abs(truth - answers) / (spread + floor)
+    floor = 0.0 if spread is None else spread_floor(spread)
+    scores = _scores(truth, answers, 1.0 if spread is None else spread + floor)
     weights = np.ones(len(truth)) if weights is None else weights / weights.mean()
     order = np.argsort(scores, kind="stable")
-    return Calibration(scores[order].astype(float), weights[order].astype(float), floor)
+    classes = truth[order] if spread is None else np.zeros(len(truth), int)
+    return Calibration(scores[order].astype(float), weights[order].astype(float), floor, classes)
+
+
+def _scores(truth: np.ndarray, answers: np.ndarray, scale: np.ndarray | float) -> np.ndarray:
+    if answers.ndim == 2:
+        return 1 - answers[np.arange(len(truth)), truth]
+    return np.abs(truth - answers) / scale
 
 
 def spread_floor(spread: np.ndarray) -> float:

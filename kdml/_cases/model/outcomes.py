@@ -1,4 +1,4 @@
-"""Outcomes that come after `fit`: matched to a model's classes, or read as amounts."""
+"""Outcomes as a model holds them: class codes or amounts, and whether they can be learned."""
 
 from typing import Any
 
@@ -30,3 +30,13 @@ def strata_of(outcomes: np.ndarray) -> np.ndarray:
         return outcomes
     cuts = np.quantile(outcomes, np.arange(1, _N_BANDS) / _N_BANDS)
     return np.searchsorted(cuts, outcomes)
+
+
+def count_varying(table: np.ndarray) -> int:
+    """Return how many columns of an encoded table hold more than one value, gaps aside."""
+    return int(np.sum(np.fmin.reduce(table) < np.fmax.reduce(table)))
+
+
+def can_learn_from(table: np.ndarray, outcomes: np.ndarray) -> bool:
+    """Tell whether the outcomes vary, and some column of the encoded table does too."""
+    return bool(np.ptp(outcomes) and count_varying(table))

@@ -35,6 +35,8 @@ def pack(fitted: Fitted) -> Record:
         record["calibration_scores"] = fitted.calibration.scores
         record["calibration_weights"] = fitted.calibration.weights
         record["spread_floor"] = np.array(fitted.calibration.spread_floor)
+        if fitted.calibration.classes is not None:
+            record["calibration_classes"] = fitted.calibration.classes
     return record
 
 
@@ -79,7 +81,12 @@ def _unpack_calibration(record: Record) -> Calibration | None:
     require(scores.ndim == 1 and scores.shape == weights.shape, "calibration")
     require((np.diff(scores) >= 0).all() and (weights >= 0).all(), "calibration")
     require(0 <= floor < np.inf, "calibration")
-    return Calibration(scores, weights, floor)
+    classes = record.get("calibration_classes")
+    if classes is not None:
+        require(classes.dtype.kind == "i" and classes.shape == scores.shape, "calibration")
+        n_classes = 1 if record["classes"] is None else len(record["classes"])
+        require(np.isin(classes, np.arange(n_classes)).all(), "calibration")
+    return Calibration(scores, weights, floor, classes)
 
 
 def _check_table(schema: Schema, table: np.ndarray, n_labels: int) -> None:

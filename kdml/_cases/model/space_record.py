@@ -10,7 +10,7 @@ import numpy as np
 
 from kdml._cases.model.curves import Curves, Knots
 from kdml._cases.model.space import Expansion, Space
-from kdml._cases.model.trend import Trend
+from kdml._cases.model.trend import Ends, Trend
 from kdml._storage import Record
 from kdml._storage.legacy.released_features import ReleasedFeatures
 from kdml._table import Schema
@@ -30,6 +30,8 @@ def pack_space(space: Space) -> Record:
     if space.trend is not None:
         record["trend"] = space.trend.curve
         record["trend_multiplies"] = np.array(space.trend.multiplies)
+        if space.trend.ends is not None:
+            record["trend_ends"] = np.array(space.trend.ends)
     return record
 
 
@@ -90,7 +92,11 @@ def _unpack_trend(knots: Knots, record: Record) -> Trend | None:
         return None
     curve = record["trend"]
     require(are_finite_floats(curve) and curve.shape == (knots.starts[-1],), "trend")
-    return Trend(knots, curve, bool(record["trend_multiplies"]))
+    ends = record.get("trend_ends")  # a model of release 1.1 has none
+    if ends is not None:
+        require(are_finite_floats(ends) and ends.shape == (2, 2, len(knots.values)), "trend")
+        ends = Ends(*ends)
+    return Trend(knots, curve, bool(record["trend_multiplies"]), ends)
 
 
 def _split(joined: np.ndarray, sizes: np.ndarray) -> list[np.ndarray]:

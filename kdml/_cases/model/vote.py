@@ -13,10 +13,9 @@ import numpy as np
 from scipy import sparse
 
 from kdml._cases.model.casebook import Casebook
-from kdml._cases.model.trend import Trend
 from kdml._cases.model.wild import within
 from kdml._core.threads import pieces, threads
-from kdml.paper.metric import distance_blocks
+from kdml.paper.metric import distance_blocks, distance_factors
 from kdml.paper.ties import TIE, majority_vote
 
 MAX_TAIL = 32  # nearly a Gaussian already, and its weights do not underflow
@@ -66,13 +65,9 @@ class Vote:
         residuals = casebook.outcome_matrix[:, 0]
         return self.moments(vectors, casebook.vectors, casebook.outcomes, residuals)[0][:, None]
 
-    def predict_amounts(
-        self, vectors: np.ndarray, g: np.ndarray, casebook: Casebook, trend: Trend
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Return the weighted mean and deviation of the amounts, adjusted to rows of trend g."""
-        residuals = casebook.outcome_matrix[:, 0]
-        mean, deviation = self.moments(vectors, casebook.vectors, casebook.outcomes, residuals)
-        return trend.restore(mean, g), trend.restore_spread(deviation, g)
+    def least_amount(self, amounts: np.ndarray) -> float:
+        """Return where adjustments stop: at 0 if none of these `amounts` that votes is negative."""
+        return -np.inf if within(amounts[amounts < 0], self.amount_range).any() else 0.0
 
     def shares(self, vectors: np.ndarray, cases: np.ndarray, codes: np.ndarray) -> np.ndarray:
         """Return each class's share of the vote, with shape (n_rows, n_classes).
@@ -159,12 +154,10 @@ def _tiled_sums(
     A: np.ndarray, B: np.ndarray, Y: np.ndarray | sparse.csr_array, tail: int
 ) -> np.ndarray:
     """Do as `kernel_sums` does, on one thread and a tile of cases at a time."""
-    # The kernel is U^-tail, where U = 1 + (2 / tail) (|a|^2 + |b|^2 - 2 a.b). The norms ride along
-    # as two more coordinates, so that U is one product.
-    of_rows = 1 + 2 / tail * np.einsum("ij,ij->i", A, A)
-    of_cases = 2 / tail * np.einsum("ij,ij->i", B, B)
-    left = np.c_[B, of_cases, np.ones(len(B))]
-    right = np.vstack([-4 / tail * A.T, np.ones(len(A)), of_rows])
+    # The kernel is U^-tail, where U = 1 + 2 D2 / tail is one product.
+    right, left = distance_factors(A, B)
+    right[:, -2] += tail / 2  # to A's norms
+    right = np.ascontiguousarray(right.T * (2 / tail))
     sums = np.zeros((Y.shape[1], len(A)))
     for cases in pieces(0, len(B), _TILE_PAIRS // len(A)):
         U = left[cases] @ right

@@ -12,6 +12,7 @@ from matplotlib.patheffects import withStroke
 from kdml._cases.model.casebook import Casebook
 from kdml._cases.model.cells import amount_in_words
 from kdml._cases.plots.drawing import VERBATIM, add_legend, axes_or_new, class_style, shorten
+from kdml._core.linalg import fix_signs, principal_axes
 from kdml._core.sampling import stratified_sample
 
 _MAX_POINTS = 4000
@@ -99,9 +100,6 @@ def _mark_new_rows(ax: Axes, new: Stars, stars: np.ndarray, points: np.ndarray) 
 
 def _leading_directions(Z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return the two leading principal axes (n_dimensions, 2) of centred rows, and their shares."""
-    scatter = np.pad(Z.T @ Z, (0, 1))  # an empty dimension, in case Z has only one
-    variances, directions = np.linalg.eigh(scatter)
-    leading = directions[:, [-1, -2]]
-    largest_entries = leading[np.abs(leading).argmax(axis=0), [0, 1]]
-    leading = leading * np.sign(largest_entries)  # the same way up on every machine
-    return leading[:-1], variances[[-1, -2]].clip(0) / (variances.sum() or 1)
+    padded = np.pad(Z, [(0, 0), (0, 1)])  # an empty dimension, in case Z has only one
+    variances, directions = principal_axes(padded, keep_null=True)
+    return fix_signs(directions.T[:2]).T[:-1], variances[:2] / (variances.sum() or 1)

@@ -39,6 +39,7 @@ def audit(fitted: Fitted) -> pd.DataFrame:
     trend = fitted.space.trend
     if trend is not None:
         suggested = trend.restore(others.votes[:, 0], trend.at(casebook.table))
+        suggested = np.maximum(suggested, fitted.vote.least_amount(casebook.outcomes))
         doubts = _doubtful_amounts(casebook, suggested, others)
     else:
         suggested = others.votes.argmax(axis=1)

@@ -7,8 +7,9 @@ in a Mahalanobis distance, so that a row which breaks a correlation lies far fro
 
 import numpy as np
 
-from kdml._cases.learning.relevance import principal_axes
+from kdml._core.linalg import principal_axes
 from kdml._table import Schema
+from kdml.paper.counts import mid_ranks
 from kdml.paper.metric import distance_blocks
 
 _MAX_PAST_ROWS = 2000  # a row's time grows with their number
@@ -67,9 +68,7 @@ class Neighbourhood:
                 common = levels[np.argsort(-sizes, kind="stable")[:_MAX_LEVELS]]
                 block = _INDICATOR * (x[:, None] == common)
             else:
-                n_below = (np.searchsorted(known, x) + np.searchsorted(known, x, "right")) / 2
-                ranks = n_below / max(len(known), 1)  # from 0 to 1; equal values count as half
-                block = np.where(np.isnan(x), 0.5, ranks)
+                block = np.where(np.isnan(x), 0.5, mid_ranks(known, x))
             blocks.append(np.c_[block, _INDICATOR * np.isnan(x)])
         widths = [block.shape[1] for block in blocks]
         return np.hstack(blocks), np.arange(len(blocks)).repeat(widths)

@@ -17,6 +17,7 @@ from scipy.stats import rankdata
 
 from kdml._cases.model.casebook import Casebook
 from kdml._cases.model.cells import NewRows
+from kdml._cases.model.repeats import find_repeats
 from kdml._cases.trust.neighbourhood import Neighbourhood
 from kdml._cases.trust.surprise import WILD, surprise
 from kdml._table import Schema
@@ -36,7 +37,7 @@ def unusual(schema: Schema, casebook: Casebook, new: NewRows) -> pd.DataFrame:
     """Return the lines that `CaseModel.unusual` describes."""
     past = casebook.table[casebook.sample(_MAX_CASES)]
     table = _with_later_dates_as_recent(schema, past, new.table)
-    p_by_test, held_out_p_by_test = _cross_conformal(schema, past, table)
+    p_by_test, held_out_p_by_test = _cross_conformal(schema, past, _folds(schema, casebook), table)
     p_values = _combine_tests(p_by_test, held_out_p_by_test)
 
     # Counting cases cannot give less than 1 / n, which says little in a short table. For a value
@@ -80,13 +81,22 @@ def _with_later_dates_as_recent(schema: Schema, past: np.ndarray, table: np.ndar
     return table
 
 
+def _folds(schema: Schema, casebook: Casebook) -> np.ndarray:
+    """Return each sampled case's fold. Beside repeats of itself, no case would look new."""
+    if "unusual" not in casebook.memo:
+        past = casebook.take(casebook.sample(_MAX_CASES))
+        groups, dominate = find_repeats(past.table, schema.categorical, past.labels, past.outcomes)
+        codes = groups if groups is not None and dominate else np.arange(len(past))
+        casebook.memo["unusual"] = codes % _N_FOLDS
+    return casebook.memo["unusual"]
+
+
 def _cross_conformal(
-    schema: Schema, past: np.ndarray, table: np.ndarray
+    schema: Schema, past: np.ndarray, fold_of: np.ndarray, table: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the two tests' p-values for new rows (n_rows, 2), and for the `past` (n_past, 2)."""
     n_as_high = np.zeros((len(table), 2))
     held_out_scores = []
-    fold_of = np.arange(len(past)) % _N_FOLDS
     for fold in np.unique(fold_of):
         held_out_rows = past[fold_of == fold]
         scores = _scores(schema, past[fold_of != fold], np.concatenate([held_out_rows, table]))

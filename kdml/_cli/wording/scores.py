@@ -7,6 +7,7 @@ from kdml._cases.model.cells import amount_in_words
 RECALL = "Recall: the share of each class's rows that were predicted rightly."
 _SPLITS = {
     "random": "by {folds}-fold cross-validation on {rows}",
+    "repeats": "by {folds}-fold cross-validation on {rows}, with repeated rows kept in one fold",
     "groups": "by {folds}-fold cross-validation on {rows}, with each group kept in one fold",
     "time": "on {rows}, each predicted from earlier rows only",
     "test": "by the saved model on {rows}",
