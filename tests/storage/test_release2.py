@@ -73,6 +73,11 @@ def test_a_pipeline_from_joblib_answers_as_it_did():
     assert_answers(joblib.load(FOLDER / "Pipeline.joblib"), STORED["Pipeline"])
 
 
+def test_a_method_of_the_study_answers_as_it_did():
+    pipeline, expected = reopen("study_method.pkl")
+    assert pipeline.predict(BIRDS[1::30]).tolist() == expected
+
+
 def test_a_pickled_metric_measures_as_it_did():
     rows = TABLES["numbers"].to_numpy()
     expected = STORED["get_metric"]["answers"]["rows 0 and 1"]
