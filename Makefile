@@ -57,7 +57,9 @@ book: $(READY)
 	$(BIN)/python -m tools.build_book
 
 book-check: book
-	$(BIN)/python tools/check_book.py
+	$(BIN)/python -m tools.check_book
+	$(BIN)/python -m tools.check_lab
+	$(SERIAL) $(BIN)/python -m tools.check_changes
 
 bench: downloads
 	$(BIN)/python -m benchmarks
@@ -68,7 +70,7 @@ fuzz: $(READY)
 	$(BIN)/python tools/fuzz.py model -max_total_time=600
 
 lab: $(READY)
-	$(BIN)/jupyter lab --ip 127.0.0.1 notebooks
+	$(BIN)/python -m tools.lab
 
 pins: $(READY)
 	$(BIN)/uv pip compile -q pyproject.toml --all-extras --group dev --universal \

@@ -3,82 +3,57 @@
 The sources are laid out as in the repository, so that the same relative links work in both.
 """
 
-import inspect
 import re
 import shutil
 import sys
-from importlib import import_module
-from itertools import pairwise
+from itertools import chain, pairwise
 from pathlib import Path
+from urllib.parse import unquote
 
 import nbformat
+from myst_parser.mdit_to_docutils.base import default_slugify
 from sphinx.cmd.build import build_main
 
-import kdml
 from tools import book_reference
+from tools.run_notebooks import SOLUTION_COVER
 
 ROOT = Path(__file__).resolve().parent.parent
 SOURCE = ROOT / "build" / "book-source"
 BOOK = ROOT / "build" / "book"
+SETTINGS = ROOT / "tools" / "book"
+FIRST_PAGE = Path("notebooks/00_start_here.ipynb")
 # The parts of the table of contents, each with its pages in order.
 PARTS = {
-    "": ["notebooks/00_*.ipynb"],
-    "The method": ["notebooks/0[1-7]_*.ipynb"],
-    "The evidence": ["notebooks/0[89]_*.ipynb", "notebooks/1[0-3]_*.ipynb"],
-    "LMNN at scale": ["notebooks/1[45]_*.ipynb"],
-    "Your own work": ["notebooks/1[6-9]_*.ipynb", "notebooks/2?_*.ipynb"],
-    "Appendices": ["notebooks/notation.md", "notebooks/bibliography.md"],
+    "": ["notebooks/syllabus.md"],
+    "I. The method": ["notebooks/0[1-5]_*.ipynb"],
+    "II. The reproduction": ["notebooks/0[6-8]_*.ipynb"],
+    "III. What holds in general": ["notebooks/09_*.ipynb", "notebooks/1[01]_*.ipynb"],
+    "IV. Further": ["notebooks/1[2-4]_*.ipynb"],
+    "Appendices": [
+        "notebooks/your_own_method.ipynb",
+        "notebooks/projects.md",
+        "notebooks/notation.md",
+        "notebooks/bibliography.md",
+    ],
+    "Guide to the case models": [
+        "notebooks/guide/your_own_table.ipynb",
+        "notebooks/guide/classifier.ipynb",
+        "notebooks/guide/amounts.ipynb",
+    ],
     "The manual": ["README.md", "docs/*.md"],
     "Data and measurements": ["data/README.md", "results/**/*.md"],
 }
-FRONT_PAGE = """\
-# Kernel Density Metric Learning
-
-![Each column is replaced by what it says about the class, and a distance is learned on that.](\
-results/idea.png)
-
-This book derives the method of He, Chen and Chen (2013) one equation at a time, and repeats their
-experiments and those of LMNN. It also holds the manual of the `kdml` package.
-"""
 LINK = re.compile(r"\]\((?!\w+:)([^)#\s]+)")
+ANCHOR = re.compile(r"(\]\((?!\w+:)[^)#\s]*#)([^)\s]+)")
 # A paragraph that opens with these words in bold gets this class in book.css.
 PARAGRAPHS = {
     r"Figure\.": "figure-caption",
     r"Departure from the paper\.": "departure",
     r"Exercise \d+\.": "exercise",
 }
+PICTURES = {"image/png", "image/gif"}
 # What a folded cell is said to hold, by the first of these tags that it has.
 FOLDS = {"solution": "the solution", "hide-cell": "the checks", "hide-input": "the code"}
-SETTINGS = {
-    "project": "kdml",
-    "release": kdml.__version__,
-    "extensions": ["myst_nb", "sphinx.ext.autodoc", "sphinx.ext.napoleon"],
-    "nb_execution_mode": "off",
-    "nb_render_markdown_format": "myst",  # tables and links in a cell's Markdown output
-    "myst_enable_extensions": ["dollarmath", "amsmath", "attrs_block"],
-    "myst_heading_anchors": 4,
-    "myst_fence_as_directive": ["math"],
-    "default_role": "code",
-    "autodoc_typehints": "none",
-    "napoleon_custom_sections": [("Attributes", "params_style")],
-    "strip_signature_backslash": True,  # or `components_` would lose its underscore
-    "toc_object_entries": False,
-    "html_theme": "furo",
-    "html_title": "Kernel Density Metric Learning",
-    "html_show_copyright": False,
-    "html_copy_source": False,
-    "html_static_path": ["_static"],
-    "html_css_files": ["book.css"],
-    # One file, with the glyphs inside. Without `noundefined`, an unknown macro is an error.
-    "mathjax_path": "tex-svg-full.js",
-    "mathjax3_config": {"tex": {"packages": {"[-]": ["noundefined"]}}},
-}
-
-
-def mathjax() -> Path:
-    """Return the one MathJax file that we take from a package. The whole would be 24 MB."""
-    package = Path(inspect.getfile(import_module("sphinx-mathjax-offline"))).parent
-    return package / "static" / "mathjax" / "tex-svg-full.js"
 
 
 def parts() -> dict[str, list[Path]]:
@@ -96,14 +71,20 @@ def parts() -> dict[str, list[Path]]:
 
 
 def contents() -> str:
-    """Return the front page, which holds the table of contents."""
-    entries = {part: [page.as_posix() for page in pages] for part, pages in parts().items()}
-    entries["API reference"] = [f"api/{module}.rst" for module in book_reference.MODULES]
-    text = FRONT_PAGE
+    """Return the table of contents, which the first page holds and the sidebar shows."""
+    entries = {part: [f"/{page.as_posix()}" for page in pages] for part, pages in parts().items()}
+    entries[""].insert(0, "The findings <self>")
+    entries["API reference"] = [f"/api/{module}.rst" for module in book_reference.MODULES]
+    text = ""
     for part, names in entries.items():
         caption = f":caption: {part}\n" if part else ""
-        text += f"\n```{{toctree}}\n{caption}:maxdepth: 1\n\n" + "\n".join(names) + "\n```\n"
+        text += f"\n```{{toctree}}\n{caption}:hidden:\n\n" + "\n".join(names) + "\n```\n"
     return text
+
+
+def with_our_anchors(text: str) -> str:
+    """Respell the links to headings, from JupyterLab's ``#The-ID-column`` to Sphinx's."""
+    return ANCHOR.sub(lambda link: link[1] + default_slugify(unquote(link[2])), text)
 
 
 def dress(notebook: nbformat.NotebookNode) -> None:
@@ -113,8 +94,9 @@ def dress(notebook: nbformat.NotebookNode) -> None:
             caption = following.source.removeprefix("**Figure.**").split("\n\n")[0]
             cell.metadata["mystnb"] = {"image": {"alt": " ".join(caption.split())}}
             # The picture goes last, so that no printed line parts it from its caption.
-            cell.outputs.sort(key=lambda output: "image/png" in output.get("data", {}))
+            cell.outputs.sort(key=lambda output: bool(PICTURES & output.get("data", {}).keys()))
     for cell in notebook.cells:
+        cell.source = cell.source.removeprefix(SOLUTION_COVER)
         held = [words for tag, words in FOLDS.items() if tag in cell.metadata.get("tags", [])]
         if held:
             prompts = {"code_prompt_show": f"Show {held[0]}", "code_prompt_hide": f"Hide {held[0]}"}
@@ -126,32 +108,32 @@ def dress(notebook: nbformat.NotebookNode) -> None:
 
 
 def lay_out() -> None:
-    """Copy the pages, and each file that one of them links to, and write the generated ones."""
-    written = {
-        "conf.py": "".join(f"{name} = {value!r}\n" for name, value in SETTINGS.items()),
-        "index.md": contents(),
-        **{f"api/{module}.rst": book_reference.page(module) for module in book_reference.MODULES},
-    }
-    files = set()
-    for pages in parts().values():
-        for page in pages:
-            links = LINK.findall((ROOT / page).read_text(encoding="utf-8"))
-            files |= {ROOT / page, *((ROOT / page.parent / link).resolve() for link in links)}
-    files |= {ROOT / link for link in LINK.findall(FRONT_PAGE)}
-    for path in filter(Path.is_file, files):  # Sphinx reports the links that lead nowhere
+    """Copy the pages, and each file that one of them links to, and write the reference."""
+    texts = {}
+    linked = set()
+    for page in [FIRST_PAGE, *chain(*parts().values())]:
+        text = (ROOT / page).read_text(encoding="utf-8")
+        linked |= {(ROOT / page.parent / link).resolve() for link in LINK.findall(text)}
+        texts[page] = with_our_anchors(text)
+        if page.suffix == ".ipynb":
+            notebook = nbformat.reads(texts[page], as_version=4)
+            dress(notebook)
+            if page == FIRST_PAGE:
+                notebook.cells[0].source += "\n" + contents()
+            texts[page] = nbformat.writes(notebook)
+    for module in book_reference.MODULES:
+        texts[Path(f"api/{module}.rst")] = book_reference.page(module)
+
+    for path in filter(Path.is_file, linked):  # Sphinx reports the links that lead nowhere
         copy = SOURCE / path.relative_to(ROOT)
         copy.parent.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(path, copy)
-    for path in SOURCE.glob("notebooks/*.ipynb"):
-        notebook = nbformat.read(path, as_version=4)
-        dress(notebook)
-        nbformat.write(notebook, path)
-    for folder in ("_static", "api"):
-        (SOURCE / folder).mkdir()
-    for path in (mathjax(), ROOT / "tools" / "book.css"):
-        shutil.copy(path, SOURCE / "_static")
-    for name, text in written.items():
-        (SOURCE / name).write_text(text, encoding="utf-8")
+        if copy.suffix == ".md":  # such as the changelog, which is a page outside the contents
+            copy.write_text("---\norphan: true\n---\n" + path.read_text("utf-8"), "utf-8")
+        else:
+            shutil.copyfile(path, copy)
+    for page, text in texts.items():
+        (SOURCE / page).parent.mkdir(parents=True, exist_ok=True)
+        (SOURCE / page).write_text(text, encoding="utf-8")
 
 
 def main() -> int:
@@ -159,7 +141,8 @@ def main() -> int:
         shutil.rmtree(folder, ignore_errors=True)
     lay_out()
     # Every warning, such as a link that leads nowhere, fails the build.
-    status = build_main(["-q", "-W", "-d", str(SOURCE / "_build"), str(SOURCE), str(BOOK)])
+    options = ["-q", "-W", "-c", str(SETTINGS), "-d", str(SOURCE / "_build")]
+    status = build_main([*options, str(SOURCE), str(BOOK)])
     if not status:
         print(f"Open {(BOOK / 'index.html').relative_to(ROOT)}")
     return status

@@ -1,32 +1,34 @@
-"""Open each page of the book in headless Chromium, and fail unless it is whole and self-contained.
+"""Open each page of the HTML book in a browser, and fail unless it is whole and can be read.
 
-Chromium is taken from ``$CHROMIUM`` or the PATH. It can reach no host: each name fails to resolve.
+Each formula must be typeset, each link must lead somewhere, and nothing may come from outside the
+book. Figures, equations and tables must be readable on a desktop and on a phone. Sliders must
+agree with their labels, and the results of a search must hold no TeX.
 """
 
 import argparse
-import json
-import os
 import re
-import shutil
-import subprocess
 import sys
-import tempfile
 from collections.abc import Iterator
 from html.parser import HTMLParser
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
-BOOK = Path(__file__).resolve().parent.parent / "build" / "book"
-FLAGS = (
-    *("--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"),
-    *("--disable-background-networking", "--disable-component-update", "--no-proxy-server"),
-    *("--host-resolver-rules=MAP * ~NOTFOUND", "--virtual-time-budget=20000"),
-)
+from playwright.sync_api import Page, Route
+
+from tools.book_browser import DESKTOP, PHONE, new_page, slider_faults
+
+ROOT = Path(__file__).resolve().parent.parent
+BOOK = ROOT / "build" / "book"
+MEASURE = (ROOT / "tools" / "book" / "measure.js").read_text(encoding="utf-8")
+# No server listens here: `serve` answers from the book's folder. A search needs such an address,
+# because a browser lets a page that is opened as a file read no other page for the summaries.
+ADDRESS = "http://book.localhost/"
+QUERY = "impostor"
 VERBATIM = {"code", "pre", "script", "style", "mjx-container"}
 RAW_TEX = re.compile(r"\\[(\[]|\\[a-zA-Z]{2,}|\$\$|\$[^\s\d$][^$]*\$")
 
 
-class Page(HTMLParser):
+class Contents(HTMLParser):
     """What the checks need from a page, as it stands once its scripts have run."""
 
     def __init__(self, html: str) -> None:
@@ -56,30 +58,57 @@ class Page(HTMLParser):
             self.errors.append(f"formula not typeset: {data.strip()[:80]}")
 
 
-def browser() -> str | None:
-    """Return Chromium's path, if there is one."""
-    names = os.environ.get("CHROMIUM", "chromium"), "chromium-browser", "google-chrome"
-    return next(filter(None, map(shutil.which, names)), None)
+def serve(page: Page, book: Path) -> list[str]:
+    """Answer the browser from the book's folder. Return a list that collects all else it asks."""
+    outside = []
+
+    def answer(route: Route) -> None:
+        url = route.request.url
+        path = book / unquote(urlsplit(url).path).lstrip("/")
+        if not url.startswith(ADDRESS):
+            outside.append(url)
+            route.abort()
+        elif path.is_file():
+            route.fulfill(path=path)
+        else:
+            route.fulfill(status=404)
+
+    page.route("**/*", answer)
+    return outside
 
 
-def open_page(path: Path) -> tuple[str, list[str]]:
-    """Return the HTML of a page after its scripts have run, and the addresses that it asked for."""
-    as_root = ["--no-sandbox"] if hasattr(os, "geteuid") and os.geteuid() == 0 else []
-    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as profile:
-        log = Path(profile) / "network.json"
-        options = [*FLAGS, *as_root, f"--user-data-dir={profile}", f"--log-net-log={log}"]
-        command = [str(browser()), *options, "--dump-dom", path.as_uri()]
-        html = subprocess.run(command, capture_output=True, check=True, encoding="utf-8").stdout
-        events = json.loads(log.read_text(encoding="utf-8"))["events"]
-    if "</html>" not in html:
-        raise RuntimeError(f"Chromium did not load {path}.")
-    # The browser's own requests have no initiator.
-    asked = [event.get("params", {}) for event in events]
-    urls = {p["url"] for p in asked if p.get("initiator", "not an origin") != "not an origin"}
-    return html, sorted(urls)
+def visit(page: Page, name: str) -> None:
+    """Open a page of the book at a desktop's width, and wait until its formulas are typeset."""
+    page.set_viewport_size(DESKTOP)
+    page.goto(ADDRESS + name)
+    page.evaluate("window.MathJax?.startup?.promise")
 
 
-def broken_links(path: Path, pages: dict[Path, Page], book: Path) -> Iterator[str]:
+def layout_faults(page: Page) -> Iterator[str]:
+    """Yield what is cut off or too small. Only on a phone may a wide thing scroll in its box."""
+    for size in (DESKTOP, PHONE):
+        page.set_viewport_size(size)
+        for fault in page.evaluate(MEASURE, size is PHONE):
+            yield f"at {size['width']} pixels: {fault}"
+
+
+def search_faults(page: Page, book: Path) -> Iterator[str]:
+    """Yield the TeX in one search's results, and in all that any other search could show."""
+    visit(page, f"search.html?q={QUERY}")
+    page.wait_for_selector("ul.search .context")
+    texts = page.locator("ul.search li").all_inner_texts()
+    texts += page.evaluate("Object.keys(Search._index.alltitles)")
+    for name in page.evaluate("Search._index.docnames"):
+        html = (book / f"{name}.html").read_text(encoding="utf-8")
+        texts.append(page.evaluate("html => Search.htmlToText(html)", html))
+    for text in texts:
+        # A backslash in a string of code is no formula, so this looks for TeX's delimiters.
+        found = re.search(r"(\\[(\[]|\\begin\{|\$[^$\n]*\\).{0,40}", text)
+        if found:
+            yield f"a result shows TeX: {found[0]}"
+
+
+def broken_links(path: Path, pages: dict[Path, Contents], book: Path) -> Iterator[str]:
     """Yield the page's links to files or anchors that the book does not hold."""
     for link in dict.fromkeys(pages[path].links):
         parts = urlsplit(link)
@@ -90,20 +119,32 @@ def broken_links(path: Path, pages: dict[Path, Page], book: Path) -> Iterator[st
                 yield link
 
 
-def check(book: Path) -> tuple[list[str], int, int]:
+def check(book: Path, page: Page) -> tuple[list[str], int, int]:
     """Return the book's faults, and how many pages and formulas it has."""
     book = book.resolve()
+    outside = serve(page, book)
     pages = {}
     faults = []
     for path in sorted(book.rglob("*.html")):
-        html, urls = open_page(path)
-        pages[path] = Page(html)
-        found = pages[path].errors + [f"fetched from outside: {url}" for url in urls]
-        faults += [f"{path.relative_to(book)}: {fault}" for fault in dict.fromkeys(found)]
+        name = path.relative_to(book).as_posix()
+        html = path.read_text(encoding="utf-8")
+        if 'http-equiv="refresh"' in html:  # it only leads to another page
+            pages[path] = Contents(html)
+            continue
+        outside.clear()
+        visit(page, name)
+        pages[path] = Contents(page.content())
+        found = pages[path].errors + [f"fetched from outside: {url}" for url in outside]
+        for slider in page.locator(".slider").all():
+            found += slider_faults(slider)
+        found += layout_faults(page)
+        if name == "search.html":
+            found += search_faults(page, book)
+        faults += [f"{name}: {fault}" for fault in dict.fromkeys(found)]
     for path in pages:
         links = broken_links(path, pages, book)
         faults += [f"{path.relative_to(book)}: broken link: {link}" for link in links]
-    formulas = sum(page.formulas for page in pages.values())
+    formulas = sum(contents.formulas for contents in pages.values())
     if not formulas:
         faults.append(f"No formula was found in {book}. Run `make book`.")
     return faults, len(pages), formulas
@@ -112,10 +153,8 @@ def check(book: Path) -> tuple[list[str], int, int]:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("book", nargs="?", type=Path, default=BOOK)
-    book = parser.parse_args().book
-    if not browser():
-        parser.error("Chromium was not found. Install it, or set CHROMIUM to its path.")
-    faults, pages, formulas = check(book)
+    with new_page() as page:
+        faults, pages, formulas = check(parser.parse_args().book, page)
     print(*faults, f"{pages} pages, {formulas} formulas, {len(faults)} faults", sep="\n")
     return bool(faults)
 

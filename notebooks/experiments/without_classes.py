@@ -43,7 +43,7 @@ def learn(name: str, X: np.ndarray, triplets: np.ndarray, settings: dict[str, An
     if name == "Siamese network":
         return siamese(X, pairs, same, **settings).transform
     if name == "LMNN":
-        L = LMNN(penalty=0, **settings).fit_triplets(X, triplets).components_
+        L = LMNN(**{"penalty": 0, **settings}).fit_triplets(X, triplets).components_
     elif name == "ITML":
         L = ITML(tol=0.01, shrinkage=0, **settings).fit_pairs(X, pairs, same).components_
     else:
