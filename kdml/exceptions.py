@@ -1,6 +1,8 @@
 """The warnings and errors that kdml raises. Tell them apart by class and field, not by wording."""
 
-from typing import Literal, NamedTuple
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Literal
 
 
 class TableWarning(UserWarning):
@@ -35,11 +37,41 @@ class DatesAsTextWarning(TableWarning):
     """A training column holds many dates as text, and each is taken as a category."""
 
 
-class Note(NamedTuple):
-    """One thing that was guessed, or found doubtful, while a file was read."""
+@dataclass(frozen=True)
+class Note:
+    """One thing that was guessed, or found doubtful, while a file was read.
 
-    text: str
+    Attributes
+    ----------
+    finding : str
+        What was found. It may quote the file, and is never altered.
+    advice : str
+        What to do about it, with a field such as ``{sep}`` for each option. If there is no advice,
+        the options follow the finding in brackets.
+    options : dict
+        The arguments of `kdml.read_table` that bear on it, each with the value to give, or with
+        ``...`` if the user must choose one.
+    level : {"note", "warning"}
+    """
+
+    finding: str
+    advice: str = ""
+    options: Mapping[str, object] = field(default_factory=dict)
     level: Literal["note", "warning"] = "note"
+
+    @property
+    def text(self) -> str:
+        """The note, for a caller in Python."""
+        return self.worded(_as_argument)
+
+    def worded(self, spell: Callable[[str, object], str]) -> str:
+        """Return the note, with each option and its value as `spell` writes them."""
+        spelled = {name: spell(name, value) for name, value in self.options.items()}
+        if self.advice:
+            return f"{self.finding} {self.advice.format(**spelled)}"
+        if spelled:
+            return f"{self.finding.removesuffix('.')} ({', '.join(spelled.values())})."
+        return self.finding
 
 
 class ReadError(ValueError):
@@ -47,10 +79,19 @@ class ReadError(ValueError):
 
     Attributes
     ----------
+    reason : Note
+        The fault, and the options that may mend it.
     notes : list of Note
         What had been guessed by then. A wrong guess is often the cause.
     """
 
-    def __init__(self, message: str) -> None:
-        super().__init__(message)
+    def __init__(self, finding: str, advice: str = "", **options: object) -> None:
+        self.reason = Note(finding, advice, options)
         self.notes: list[Note] = []
+        super().__init__(self.reason.text)
+
+
+def _as_argument(name: str, value: object) -> str:
+    if isinstance(value, list) and len(value) == 1:
+        value = value[0]
+    return f"{name}=..." if value is ... else f"{name}={value!r}"

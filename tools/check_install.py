@@ -129,7 +129,7 @@ def check_wheel(folder: Path) -> None:
     assert "kdml/py.typed" in members
     assert not [name for name in members if any(word in name for word in BOOK_ONLY)]
     shutil.copy(ROOT / "constraints.txt", folder)
-    pinned = [wheel, WORKBOOK_WRITER, "-c", "constraints.txt"]
+    pinned = [f"{wheel}[parquet]", WORKBOOK_WRITER, "-c", "constraints.txt"]
     programs = make_environment(folder, sys.executable, pinned)
     use(programs, folder)
     print(f"{wheel.name} ({wheel.stat().st_size / 1e6:.1f} MB): passed")
@@ -138,7 +138,7 @@ def check_wheel(folder: Path) -> None:
 def check_commit(folder: Path, version: str, age: str) -> None:
     """Install the last commit under one Python, with the oldest or newest dependencies."""
     run("git", "clone", "--quiet", ROOT, "clone", cwd=folder)
-    needs = ["-r", "clone/pyproject.toml", "--extra", "sdp", "--only-binary", ":all:"]
+    needs = ["-r", "clone/pyproject.toml", "--all-extras", "--only-binary", ":all:"]
     programs = make_environment(
         folder,
         find_python(version),
@@ -152,7 +152,7 @@ def check_commit(folder: Path, version: str, age: str) -> None:
         return
     for name in ("tests", "docs"):  # away from the source
         (folder / "clone" / name).rename(folder / name)
-    tests = [f"tests/test_{name}.py" for name in TESTS]
+    tests = [path for name in TESTS for path in folder.glob(f"tests/*/test_{name}.py")]
     pytest = [programs / "python", "-m", "pytest", "-q", "--tb=short"]  # -m finds tests.loans
     print(" ", run(*pytest, *tests, cwd=folder).splitlines()[-1])
 

@@ -180,8 +180,10 @@ def _add_model_and_table(parser: argparse.ArgumentParser) -> None:
 
 
 def _add_reading_flags(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument_group("reading the table (each is guessed if not given)").add_argument
-    add("--encoding", type=_encoding, metavar="NAME", help="such as utf-8 or cp1252")
+    add = parser.add_argument_group(
+        "reading the table (most are guessed if not given)"
+    ).add_argument
+    add("--encoding", type=_encoding, metavar="NAME", help="if not Unicode, such as cp1252")
     add("--sep", type=_separator, metavar="CHAR", help="the separator, or the word tab")
     add("--sheet", metavar="NAME", help="the sheet of a workbook")
     add(
@@ -208,7 +210,7 @@ def _add_reading_flags(parser: argparse.ArgumentParser) -> None:
         action="extend",
         help="the words for a gap, in place of ?, NA, N/A and the like",
     )
-    add("--exact-text", action="store_true", help="keep 'Yes', 'yes' and 'yes.' apart")
+    add("--exact-text", action="store_true", help="keep even a stray 'YES' apart from 'Yes'")
 
 
 def _whole_number(least: int) -> Callable[[str], int]:

@@ -11,7 +11,7 @@ from pandas.api.types import is_integer_dtype
 import kdml
 from kdml._cases.base import CaseModel
 from kdml._cases.trust.shift import warn_of_shifted_columns
-from kdml._cli.messages import say, working
+from kdml._cli.messages import as_flag, say, working
 from kdml._io import ROW, ReadOptions, TrainingFile, read_new, read_training
 from kdml._io.names import require_columns
 from kdml.exceptions import Note, ReadError
@@ -81,7 +81,7 @@ def _reading() -> Iterator[None]:
 
 def _say_notes(notes: Iterable[Note]) -> None:
     for note in notes:
-        say(note.text, note.level)
+        say(note.worded(as_flag), note.level)
 
 
 def warn_of_odd_columns(model: CaseModel, new: pd.DataFrame) -> None:

@@ -7,6 +7,7 @@ import sys
 from argparse import Namespace
 
 from kdml._cli.arguments import make_parser
+from kdml.exceptions import ReadError
 
 # A shell reports a program that a signal ended as 128 plus the signal's number.
 _INTERRUPTED = 130
@@ -20,7 +21,7 @@ def main(argv: list[str] | None = None) -> int:
     if flags.command is None:
         parser.print_help()
         return 0
-    from kdml._cli.messages import say  # only now, so that --help answers at once
+    from kdml._cli.messages import as_flag, say  # only now, so that --help answers at once
 
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
@@ -38,7 +39,10 @@ def main(argv: list[str] | None = None) -> int:
         if _is_interrupt(error):
             say("Interrupted.", "error")
             return _INTERRUPTED
-        say(_describe(error), "error")
+        say(
+            error.reason.worded(as_flag) if isinstance(error, ReadError) else _describe(error),
+            "error",
+        )
         return 1
     finally:
         signal.signal(signal.SIGTERM, previous_handler)

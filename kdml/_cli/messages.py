@@ -1,6 +1,7 @@
 """What the command line says on standard error: notes, warnings and progress."""
 
 import re
+import shlex
 import sys
 import threading
 import warnings
@@ -18,6 +19,12 @@ _TICK_SECONDS = 0.5  # often enough for a clock that shows whole seconds
 def printable(text: str) -> str:
     """Return `text` without the control characters that a terminal would obey."""
     return _CONTROL_CHARACTERS.sub("\ufffd", text)
+
+
+def as_flag(name: str, value: object) -> str:
+    """Spell one of the reader's options, and any value for it, as it is typed in a shell."""
+    values = [] if value is ... else value if isinstance(value, list) else [value]
+    return shlex.join([f"--{name.replace('_', '-')}", *map(str, values)])
 
 
 def say(text: str, level: str = "note") -> None:

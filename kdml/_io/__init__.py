@@ -5,23 +5,11 @@ A file goes through four stages. `files` makes a `grid` of cells, through `text`
 `styles` how its numbers and dates are written. `read` puts these together.
 
 Nothing here prints. Each guess becomes a `Note`, and where a guess would not be safe the result
-is a `ReadError`. Messages name the options as the command line spells them.
+is a `ReadError`. Both carry the options that bear on them, for each front end to spell.
 """
 
 from kdml._io.options import STYLE_KEY, ReadOptions
-from kdml._io.read import ROW, NewRows, TrainingFile, read_new, read_table, read_training
-from kdml._table.spelling import as_text
-from kdml.exceptions import Note
+from kdml._io.read import TrainingFile, read_new, read_training
+from kdml._io.table import ROW
 
-__all__ = [
-    "ROW",
-    "STYLE_KEY",
-    "NewRows",
-    "Note",
-    "ReadOptions",
-    "TrainingFile",
-    "as_text",
-    "read_new",
-    "read_table",
-    "read_training",
-]
+__all__ = ["ROW", "STYLE_KEY", "ReadOptions", "TrainingFile", "read_new", "read_training"]

@@ -36,7 +36,9 @@ def drop_asides(body: Rows, header: list[Cell], notes: Notes) -> Rows:
 
     def drop(found: list[int], reason: str) -> None:
         if found:
-            notes.add(f"Skipped {list_rows(found)}: {reason} (--skip-rows 0 keeps such rows).")
+            notes.add(
+                f"Skipped {list_rows(found)}: {reason}.", "{skip_rows} keeps them.", skip_rows=0
+            )
         for n in found:
             del body[n]
 
@@ -49,17 +51,17 @@ def drop_asides(body: Rows, header: list[Cell], notes: Notes) -> Rows:
     drop(totals, "totals")
     doubtful = sorted({*misfits, *doubtful_totals} & body.keys())
     if doubtful:
-        notes.warn(
-            f"Kept {list_rows(doubtful)}, which may be a header, a total or a footnote. If so, "
-            f"give --skip-rows {' '.join(map(str, doubtful))}."
-        )
+        finding = f"Kept {list_rows(doubtful)}, which may be a header, a total or a footnote."
+        notes.warn(finding, "If so, give {skip_rows}.", skip_rows=doubtful)
     return body
 
 
 def _is_comment(row: list[Cell], header: list[Cell]) -> bool:
     if all(_RULE.fullmatch(str(cell)) for cell in row if cell != ""):
         return count_filled(row) > 1 or "-" not in row  # a lone dash is a gap
-    return count_filled(row) == 1 < count_filled(header) and str(row[0]).startswith(("# ", "```"))
+    return count_filled(row) == 1 < count_filled(header) and str(row[0]).startswith(
+        ("# ", "% ", "```")
+    )
 
 
 def _find_misfits(body: Rows) -> tuple[list[int], list[int]]:

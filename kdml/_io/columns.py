@@ -13,8 +13,8 @@ import pandas as pd
 from kdml._io.grid import UNCOMPUTED, Cell
 from kdml._io.notes import Notes
 from kdml._io.numbers import CURRENCY, MARKS, read_number
-from kdml._table.dates import ORDERS, in_utc, read_date, read_duration
-from kdml._table.spelling import UNSEEN, Level, as_text, fold, match_loosely
+from kdml._table import Column, dates
+from kdml._table.spelling import as_text, find_levels, fold, like_the_levels
 from kdml._table.wording import list_phrases, list_rows, list_values, quote
 from kdml.exceptions import ReadError
 
@@ -52,9 +52,17 @@ class FileColumn:
         mean nothing else, only an empty list turns them off.
     day_zero : datetime
         The date that the file's day numbers count from.
+    learned : Column, optional
+        The column as a model learned it. It settles levels, centuries, and minutes or hours.
     """
 
-    def __init__(self, cells: pd.Series, missing: Sequence[str] | None, day_zero: datetime) -> None:
+    def __init__(
+        self,
+        cells: pd.Series,
+        missing: Sequence[str] | None,
+        day_zero: datetime,
+        learned: Column | None = None,
+    ) -> None:
         self.name = str(cells.name)
         self.cells = cells
         self.counts: Counter[Cell] = Counter(cells.tolist())
@@ -65,13 +73,16 @@ class FileColumn:
                 "a formula but not its value. Open it in a spreadsheet program and save it."
             )
         self._day_zero = day_zero
+        self._learned = learned
+        self._known = [level for level in learned.levels if level is not None] if learned else []
         self._usual_gaps = self.matching(_GAP) if missing is None or missing else []
         self._dashes = self.matching(_DASH) if missing is None or missing else []
-        if missing is None:
-            self._gaps = self._usual_gaps
-        else:
-            words = set(map(fold, missing))
-            self._gaps = [cell for cell in self.counts if fold(cell) in words]
+        words = set(map(fold, missing or ()))
+        gaps = [cell for cell in self.counts if fold(cell) in words] if words else self._usual_gaps
+        # A model has settled what NA is. Else the other cells do, unless the user has.
+        levels = self._known if learned or words else like_the_levels(gaps, self.counts)
+        texts = set(map(as_text, levels))
+        self._gaps = [cell for cell in gaps if as_text(cell) not in texts]
 
     def matching(self, pattern: re.Pattern[str]) -> list[Cell]:
         """Return the distinct texts that match the pattern, in lower case."""
@@ -82,12 +93,6 @@ class FileColumn:
         if kind in MEASURES:
             return list(dict.fromkeys(self._gaps + self._usual_gaps + self._dashes))
         return self._gaps
-
-    def keep_as_levels(self, known: Sequence[Level]) -> None:
-        """Take no cell for a gap that a model knows as a level, even if it is spelled "NA"."""
-        texts = set(map(as_text, known))
-        self._gaps = [cell for cell in self._gaps if as_text(cell) not in texts]
-        self._usual_gaps = [cell for cell in self._usual_gaps if as_text(cell) not in texts]
 
     @property
     def is_empty(self) -> bool:
@@ -140,8 +145,14 @@ class FileColumn:
         return {cell: by_order for cell, by_order in readings.items() if by_order}
 
     @cached_property
+    def minutes_first(self) -> bool | None:
+        """Whether a time such as 45:00 is minutes and seconds; None if there is none."""
+        longest = self._learned.high if self._learned else None
+        return dates.have_minutes_first(list(map(str, self.values)), longest)
+
+    @cached_property
     def _durations(self) -> Readings:
-        lengths = {cell: read_duration(cell) for cell in self.values if isinstance(cell, str)}
+        lengths = {c: dates.read_duration(str(c), self.minutes_first) for c in self.values}
         return {cell: {"": length} for cell, length in lengths.items() if length is not None}
 
     @property
@@ -179,53 +190,50 @@ class FileColumn:
         """Return the start of a message about a cell."""
         return f"In {self.rows_with([cell])} of column {quote(self.name)}, {quote(cell)}"
 
-    def as_measures(self, kind: str, style: str, remedy: str) -> pd.Series:
-        """Return the column as this kind, or name the first cell that is not of it."""
+    def as_measures(self, kind: str, style: str) -> pd.Series:
+        """Return the column as this kind, or name a stray cell and the options that may help."""
         if kind == "number" and style in self.plain_marks:
             return self._replace({cell: float(str(cell)) for cell in self.values}, "float64")
         readings = self.readings(kind)
         values = {cell: by_style[style] for cell, by_style in readings.items() if style in by_style}
         strays = [cell for cell in self.values if cell not in values]
         if not strays:
+            if kind == "date":
+                trained = (self._learned.low, self._learned.high) if self._learned else None
+                values = dates.with_centuries(values, self.name, trained)
             return self._replace(values, MEASURES[kind])
         first, *others = strays
         like = f" like {quote(next(iter(values)))}" if values else ""
         problem = "is infinite" if _INFINITY.fullmatch(fold(first)) else f"is not a {kind}{like}"
         see_also = f" (see also {self.rows_with(others)})" if others else ""
-        raise ReadError(f"{self.locate(first)} {problem}{see_also}. {remedy}")
+        finding = f"{self.locate(first)} {problem}{see_also}. Mend it, or say how to read it."
+        if self._learned:
+            raise ReadError(finding, missing=..., skip_rows=...)
+        raise ReadError(finding, missing=..., categorical=..., skip_rows=...)
 
-    def as_categories(self, exact: bool, notes: Notes, known: Sequence[Level] = ()) -> pd.Series:
-        """Return the column as categories, each in its `known` or else its commonest spelling.
+    def as_categories(self, exact: bool, notes: Notes) -> pd.Series:
+        """Return the column as categories, each in the model's or else in its usual spelling.
 
         If `exact`, cells that differ in letter case or typography stay apart.
         """
-        known_by_text = {as_text(level): level for level in known}
-        self.keep_as_levels(known)
-        cells = sorted(self.counts.keys() - self._gaps, key=lambda c: (-self.counts[c], as_text(c)))
-        near_codes = [UNSEEN] * len(cells) if exact or not known else match_loosely(cells, known)
-        commonest: dict[str, str] = {}
-        levels: dict[Cell, Level] = {}
-        for cell, near_code in zip(cells, near_codes, strict=True):
-            text = as_text(cell)
-            if text in known_by_text:
-                levels[cell] = known_by_text[text]
-            elif near_code != UNSEEN:
-                levels[cell] = known[near_code]
-            else:
-                levels[cell] = text if exact else commonest.setdefault(fold(cell), text)
+        counts = {cell: n for cell, n in self.counts.items() if cell not in self._gaps}
+        levels = find_levels(counts, self._known, exact)
         respelled = [
             f"{quote(cell)} as {quote(level)}"
             for cell, level in levels.items()
             if as_text(cell) != as_text(level)
         ]
+        where = f"In {quote(self.name)},"
         if respelled:
-            notes.add(f"In {quote(self.name)}, read {list_phrases(respelled, 4)} (--exact-text).")
-        kept = [cell for cell in self._usual_gaps if cell in levels]
+            notes.add(f"{where} read {list_phrases(respelled, 4)}.", exact_text=...)
+        new = sorted(map(str, set(levels.values()) - set(self._known)))
+        n_cases = Counter(map(str.casefold, new))
+        apart = [level for level in new if n_cases[level.casefold()] > 1]
+        if apart and not exact:
+            notes.add(f"{where} letter case is taken to tell {list_values(apart)} apart.")
+        kept = [cell for cell in self._usual_gaps if cell in new]
         if kept:
-            notes.add(
-                f"In {quote(self.name)}, read {list_values(kept)} as a category, not as a gap, "
-                "since --missing does not list it."
-            )
+            notes.add(f"{where} read {list_values(kept)} as a category, not a gap.", missing=...)
         return self._replace(levels, "object")
 
     def _replace(self, values: dict[Cell, Any], dtype: str) -> pd.Series:
@@ -253,8 +261,8 @@ def _is_plain_number(cell: Cell) -> bool:
 
 def _read_date_cell(cell: Cell, day_zero: datetime) -> dict[str, datetime]:
     if isinstance(cell, datetime):
-        return dict.fromkeys(ORDERS, in_utc(cell))
+        return dict.fromkeys(dates.ORDERS, dates.in_utc(cell))
     if is_day_number(cell):
         days = float(str(cell).replace(",", "."))
-        return dict.fromkeys(ORDERS, day_zero + timedelta(seconds=round(days * 86_400)))
-    return read_date(cell) if isinstance(cell, str) else {}
+        return dict.fromkeys(dates.ORDERS, day_zero + timedelta(seconds=round(days * 86_400)))
+    return dates.read_date(cell) if isinstance(cell, str) else {}

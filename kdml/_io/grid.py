@@ -1,4 +1,4 @@
-"""A file's cells by row, whatever its format, and the limit on their number."""
+"""A file's cells by row, whatever its format, and the limits on their number and size."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -59,7 +59,7 @@ def refusing_damage(what: str) -> Iterator[None]:
         raise ReadError(f"The {what} is damaged or cut short ({cause}).") from error
 
 
-def check_size(n_bytes: int = 0, n_cells: int = 0) -> None:
+def check_size(n_bytes: float = 0, n_cells: int = 0) -> None:
     """Refuse a file that is past either limit."""
     if n_bytes > MAX_BYTES or n_cells > MAX_CELLS:
         raise ReadError(
@@ -71,11 +71,13 @@ def check_size(n_bytes: int = 0, n_cells: int = 0) -> None:
 def number_rows(rows: Iterable[Iterable[Cell]]) -> Rows:
     """Number the rows, tidy their text, and keep those that are not empty."""
     kept = {}
+    n_letters = 0
     n_cells = 0
     for number, raw in enumerate(rows, 1):
         row = [tidy(cell) if isinstance(cell, str) else cell for cell in raw]
+        n_letters += sum(len(cell) for cell in row if isinstance(cell, str))
         n_cells += max(len(row), 1)
-        check_size(n_cells=n_cells)
+        check_size(n_letters, n_cells)
         if count_filled(row):
             kept[number] = row
     return kept

@@ -6,6 +6,7 @@ from kdml._io.columns import MEASURES, FileColumn, is_day_number
 from kdml._io.grid import Cell
 from kdml._io.notes import Notes
 from kdml._table.checks import look_like_measures, looks_like_id
+from kdml._table.dates import are_spans_of_years
 from kdml._table.spelling import as_text
 from kdml._table.wording import list_values, quote
 
@@ -33,13 +34,16 @@ def guess_kind(column: FileColumn, notes: Notes) -> str:
         if not measures or (kind == "date" and all(map(is_day_number, measures))):
             continue
         words = [cell for cell in column.values if cell not in measures]
+        if kind == "date" and are_spans_of_years(map(str, column.values)):
+            notes.add(f"{name} has spans of years such as {quote(column.values[0])}, not months.")
+            return "category"
         if kind == "number":
             codes = _zero_padded_codes(column)
             if codes:
                 example = quote(codes[0])
-                notes.add(f"{name} has codes such as {example}: read as categories (--numeric).")
+                notes.add(f"{name} has codes such as {example}: read as categories.", numeric=...)
                 if looks_like_id(len(measures), n_values):
-                    notes.warn(f"{name} looks like an ID (--id, --ignore).")
+                    notes.warn(f"{name} looks like an ID.", id=..., ignore=...)
                 return "category"
             if column.unit and len(measures) <= len(words):  # 1st, 2nd, 3rd
                 break
@@ -51,14 +55,16 @@ def guess_kind(column: FileColumn, notes: Notes) -> str:
         if len(measures) > len(words):
             notes.add(
                 f"{name} mixes {kind}s with words such as {quote(words[0])} in "
-                f"{column.rows_with(words[:1])}: read as categories (--missing)."
+                f"{column.rows_with(words[:1])}: read as categories.",
+                missing=...,
             )
     texts = [as_text(cell) for cell in column.values]
     if len(texts) >= _MANY_FIGURES and look_like_measures(texts):
         notes.warn(
             f"{name} has figures such as {list_values(texts[:3])} in no one form that kdml reads, "
             "so each is a category. If their size or order matters, write them as plain numbers "
-            "or as 2024-12-31; if not, give --categorical."
+            "or as 2024-12-31; if not, name it as a category.",
+            categorical=...,
         )
     return "category"
 

@@ -1,13 +1,13 @@
 """Find the table in a grid: its header, and the rows and columns that hold data."""
 
 from collections import Counter
-from dataclasses import dataclass
 from itertools import count, islice, pairwise
+from typing import NamedTuple
 
 import pandas as pd
 
 from kdml._io.asides import drop_asides
-from kdml._io.grid import HEAD, UNCOMPUTED, Cell, Grid, Rows, count_filled
+from kdml._io.grid import HEAD, UNCOMPUTED, Cell, Grid, Rows, check_size, count_filled
 from kdml._io.names import count_names
 from kdml._io.notes import Notes
 from kdml._io.numbers import mostly_numbers, read_number
@@ -20,8 +20,7 @@ _INDEX = "index"  # the name by which to ask for a first column that has none
 _MOST_SKIPPED = 20  # more ragged rows than this are no slip, but a misread file
 
 
-@dataclass
-class Layout:
+class Layout(NamedTuple):
     """The table in a grid.
 
     Attributes
@@ -55,10 +54,8 @@ def find_table(grid: Grid, options: ReadOptions, wanted: list[str], notes: Notes
         raise ReadError(f"Row {header_row}, given as the header, is empty.")
 
     if UNCOMPUTED in header:
-        raise ReadError(
-            f"The header in row {header_row} has a formula without its value. "
-            "Open the workbook in a spreadsheet program and save it."
-        )
+        finding = f"The header in row {header_row} has a formula without its value."
+        raise ReadError(finding, "Open the workbook in a spreadsheet program and save it.")
 
     body = {n: row for n, row in rows.items() if n > header_row}
     if 0 not in options.skip_rows:
@@ -72,10 +69,12 @@ def find_table(grid: Grid, options: ReadOptions, wanted: list[str], notes: Notes
     if grid.sep:
         _check_widths(body, header)
 
+    width = max(len(header), *map(len, body.values()))
+    check_size(n_cells=width * len(body))
+    for row in body.values():
+        row += [""] * (width - len(row))
     cells = pd.DataFrame(list(body.values()), index=list(body), dtype=object)
-    cells = cells.reindex(columns=range(max(len(header), cells.shape[1])))
-    cells = cells.astype(object).where(cells.notna(), "")
-    names = _name_columns(header, cells.shape[1], wanted)
+    names = _name_columns(header, width, wanted)
     row_names = cells[0] if has_row_names else None
     for c, name in enumerate(names):
         if not name and not (has_row_names and c == 0):
@@ -112,9 +111,9 @@ def _guess_header_row(rows: Rows, wanted: list[str], notes: Notes) -> int:
     header_row = max(head, key=score)
     above = [n for n in head if n < header_row]
     if above:
-        notes.add(f"The header is in row {header_row}; skipped {list_rows(above)} (--header-row).")
+        notes.add(f"The header is in row {header_row}; skipped {list_rows(above)}.", header_row=...)
     if mostly_numbers(head[header_row]):
-        notes.warn(f"The header in row {header_row} looks like data (--header-row 0).")
+        notes.warn(f"The header in row {header_row} looks like data.", header_row=0)
     return header_row
 
 
@@ -131,7 +130,7 @@ def _check_widths(body: Rows, header: list[Cell]) -> None:
     """Refuse rows of text with too few or too many cells: their values may have moved."""
     n_named = max(c for c, name in enumerate(header, 1) if name != "")
     usual_width = Counter(map(len, body.values())).most_common(1)[0][0]
-    allowed = {n_named, len(header), max(n_named, usual_width)}
+    allowed = range(n_named, max(len(header), usual_width) + 1)
     ragged = [
         n for n, row in body.items() if len(row) not in allowed or count_filled(row[len(header) :])
     ]
@@ -139,14 +138,12 @@ def _check_widths(body: Rows, header: list[Cell]) -> None:
         return
     first, *others = ragged
     see_also = f" (see also {list_rows(others)})" if others else ""
+    finding = f"Row {first} has {len(body[first])} cell(s), but the header has {n_named}{see_also}."
     if len(ragged) <= _MOST_SKIPPED and len(ragged) < len(body):
-        remedy = f"Mend it, check --sep, or give --skip-rows {' '.join(map(str, ragged))}."
-    else:
-        remedy = "Check --sep and --header-row, and that cells with a separator are in quotes."
-    raise ReadError(
-        f"Row {first} has {len(body[first])} cell(s), but the header has {n_named}{see_also}. "
-        + remedy
-    )
+        advice = "Mend it, check {sep}, or give {skip_rows}."
+        raise ReadError(finding, advice, sep=..., skip_rows=ragged)
+    advice = "Check {sep} and {header_row}, and that cells with a separator are in quotes."
+    raise ReadError(finding, advice, sep=..., header_row=...)
 
 
 def _name_columns(header: list[Cell], width: int, wanted: list[str]) -> list[str]:
@@ -163,12 +160,11 @@ def _name_columns(header: list[Cell], width: int, wanted: list[str]) -> list[str
 
 def _note_unnamed(cells: pd.Series, notes: Notes) -> None:
     filled = cells.index[cells != ""]
-    if len(filled):
-        flag = f" (--id {_INDEX} names the rows by it)" if cells.name == 0 else ""
-        notes.add(
-            f"Left out column {cells.name + 1}, which has no name but values in "
-            f"{list_rows(filled)}{flag}."
-        )
+    finding = f"Left out column {cells.name + 1}, which has no name but values in"
+    if len(filled) and cells.name == 0:
+        notes.add(f"{finding} {list_rows(filled)}.", "{id} names the rows by it.", id=_INDEX)
+    elif len(filled):
+        notes.add(f"{finding} {list_rows(filled)}.")
 
 
 def _rename_repeats(names: list[str], notes: Notes) -> dict[str, list[str]]:

@@ -14,10 +14,8 @@ def count_names(row: Iterable[object], wanted: list[str]) -> int:
     return len(set(map(fold_name, row)) & set(map(fold_name, wanted)))
 
 
-def find_column(name: str | None, columns: list[str]) -> str | None:
+def find_column(name: str, columns: list[str]) -> str | None:
     """Return the column with this name, in this spelling or else in another."""
-    if not name:
-        return None
     if name in columns:
         return name
     found = [column for column in columns if fold_name(column) == fold_name(name)]
@@ -65,11 +63,14 @@ def match_columns(
 
 def _no_column(names: list[str], columns: list[str]) -> ReadError:
     """Return the error for columns that are not there, with the likeliest cause."""
-    hint = suggest_column(names[0], columns)
-    if not hint and mostly_numbers(columns):
-        hint = "If the file has no header, give --header-row 0: the columns are then 1, 2, ..."
-    elif not hint and columns:
-        hint = f"Other columns: {list_values(columns, 8)}."
-    if len(columns) == 1 and fold_name(names[0]) in fold_name(columns[0]):
-        hint += " Is the separator right (--sep)?"
-    return ReadError(f"There is no column {list_values(names, 8)}. {hint}".strip())
+    finding = f"There is no column {list_values(names, 8)}."
+    suggestion = suggest_column(names[0], columns)
+    hint = suggestion or (f"Other columns: {list_values(columns, 8)}." if columns else "")
+    are_numbered = columns == [str(c + 1) for c in range(len(columns))]
+    if columns and (are_numbered or len(columns) == 1):
+        advice = "Check the separator. If spaces set the columns apart, give {sep}."
+        return ReadError(f"{finding} {hint}", advice, sep=" ")
+    if mostly_numbers(columns) and not suggestion:
+        advice = "If the file has no header, give {header_row}: the columns are then 1, 2, ..."
+        return ReadError(finding, advice, header_row=0)
+    return ReadError(f"{finding} {hint}".strip())

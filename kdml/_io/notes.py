@@ -1,29 +1,24 @@
 """The list of what was guessed while one file was read."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from typing import Self
 
 from kdml.exceptions import Note, ReadError
 
 
 class Notes(list[Note]):
-    """The notes of one reading, in order."""
+    """One reading's notes, in order. A `ReadError` that stops their ``with`` block gets them."""
 
-    def add(self, text: str) -> None:
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: object, error: object, traceback: object) -> None:
+        if isinstance(error, ReadError):
+            error.notes = list(self)
+
+    def add(self, finding: str, advice: str = "", **options: object) -> None:
         """Record a guess that is probably right."""
-        self.append(Note(text))
+        self.append(Note(finding, advice, options))
 
-    def warn(self, text: str) -> None:
+    def warn(self, finding: str, advice: str = "", **options: object) -> None:
         """Record something that the user should look at."""
-        self.append(Note(text, "warning"))
-
-
-@contextmanager
-def taking_notes() -> Iterator[Notes]:
-    """Give an empty list of notes, and attach it to any `ReadError` that stops the block."""
-    notes = Notes()
-    try:
-        yield notes
-    except ReadError as error:
-        error.notes = list(notes)
-        raise
+        self.append(Note(finding, advice, options, "warning"))

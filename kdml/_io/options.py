@@ -52,12 +52,13 @@ class ReadOptions:
         return [name for name in names if name]
 
 
-@dataclass(frozen=True)
+@dataclass
 class Style:
     """How a training file was written, so that new rows are read in the same way.
 
     The fields are the keys in the model file: keep their names. `decimal` and `dates` are None
-    unless the file proved them, and `units` has the unit or currency of each column of numbers.
+    unless the file proved them. `units` has the unit or currency of each column of numbers, and
+    `minutes_first` says of each column with times such as 45:00 how they were read.
     """
 
     target: str | None = None
@@ -69,6 +70,7 @@ class Style:
     decimal: str | None = None
     dates: str | None = None
     units: dict[str, str] = field(default_factory=dict)
+    minutes_first: dict[str, bool] = field(default_factory=dict)
 
     @classmethod
     def from_metadata(cls, metadata: dict[str, Any]) -> Self:

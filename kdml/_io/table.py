@@ -1,7 +1,7 @@
 """A file's table of cells, and its columns as numbers, dates, durations and categories."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict, replace
+from collections.abc import Sequence
+from dataclasses import replace
 
 import pandas as pd
 
@@ -12,64 +12,50 @@ from kdml._io.layout import find_table
 from kdml._io.names import find_column, require_column, require_columns
 from kdml._io.notes import Notes
 from kdml._io.options import ReadOptions, Style
-from kdml._io.styles import StyleHints, read_measures
+from kdml._io.styles import read_measures
 from kdml._table import Column
-from kdml._table.spelling import Level, as_text
+from kdml._table.spelling import as_text
 from kdml._table.wording import list_values, quote
 from kdml.exceptions import ReadError
 
 # The name of the row labels where there is no ID: they are the numbers that a spreadsheet shows.
 ROW = "row"
-_REMEDY = "Mend it, or give --missing or --skip-rows."
 _KINDS_IN_WORDS = {
-    "number": "Numbers: {} (--categorical).",
-    "date": "Dates: {} (--categorical).",
-    "duration": "Durations or times of day: {} (--categorical).",
-    "category": "Categories: {} (--numeric).",
+    "number": "Numbers",
+    "date": "Dates",
+    "duration": "Durations or times of day",
+    "category": "Categories",
 }
 
 
 class FileTable:
     """The cells of a file under their column names, with all that is known of how to read them.
 
-    Parameters
-    ----------
-    path : str
-    options : ReadOptions
-    wanted : list of str
-        The names of columns that the file should have.
-    remembered : Style
-        How the file that the model learned from was written.
-    notes : Notes
-        Receives each guess.
+    The file should have the `wanted` column names, and `remembered` is the style of the file that
+    the model learned from. The attribute `style` is this file's own, as far as its columns have
+    been read. `notes` receives each guess.
     """
 
     def __init__(
         self, path: str, options: ReadOptions, wanted: list[str], remembered: Style, notes: Notes
     ) -> None:
-        grid = read_grid(path, options, wanted, remembered.encoding, notes)
-        layout = find_table(grid, options, wanted, notes)
-        self.cells = layout.cells
+        grid = read_grid(path, options, wanted, remembered, notes)
+        self.cells, self._namesakes, self._row_names = find_table(grid, options, wanted, notes)
         self.names: list[str] = list(self.cells.columns)
-        self.missing = remembered.missing if options.missing is None else options.missing
+        missing = remembered.missing if options.missing is None else list(options.missing)
         if options.missing and remembered.missing:
-            self.missing = [*remembered.missing, *options.missing]
-        self.exact_text = options.exact_text or remembered.exact_text
+            missing = [*remembered.missing, *options.missing]
+        exact = options.exact_text or remembered.exact_text
+        self.style = Style(sep=grid.sep, encoding=grid.encoding, missing=missing, exact_text=exact)
         self._options = options
         self._remembered = remembered
         self._notes = notes
         self._grid = replace(grid, rows={})  # the cells are held once
-        self._namesakes = layout.namesakes
-        self._row_names = layout.row_names
-        # Filled in as columns are read.
-        self._proven_styles: dict[str, str | None] = {}
-        self._units: dict[str, str] = {}
 
     def find_one(self, name: str | None, required: bool = True) -> str | None:
         """Return the column that is the target or the ID, which no other may be mistaken for."""
-        found = (
-            require_column(name, self.names) if name and required else find_column(name, self.names)
-        )
+        find = require_column if required else find_column
+        found = find(name, self.names) if name else None
         if found in self._namesakes:
             raise ReadError(
                 f"{len(self._namesakes[found])} columns are named {quote(found)}, so it is not "
@@ -82,10 +68,13 @@ class FileTable:
         found = require_columns(given, self.names)
         return [column for name in found for column in self._namesakes.get(name, [name])]
 
-    def column(self, name: str, rename: str | None = None) -> FileColumn:
-        """Return one column, perhaps under the name that a model has for it."""
-        cells = self.cells[name].rename(rename or name)
-        return FileColumn(cells, self.missing, self._grid.day_zero)
+    def column(self, name: str, learned: Column | None = None) -> FileColumn:
+        """Return one column. If a model has `learned` it, it goes by the model's name for it."""
+        cells = self.cells[name].rename(str(learned.name) if learned else name)
+        column = FileColumn(cells, self.style.missing, self._grid.day_zero, learned)
+        if column.name in self._remembered.minutes_first:
+            column.minutes_first = self._remembered.minutes_first[column.name]
+        return column
 
     def keep_rows(self, numbers: pd.Index) -> None:
         """Leave out all other rows."""
@@ -111,21 +100,22 @@ class FileTable:
         """
         given = dict.fromkeys(self.find_all(self._options.categorical), "category")
         given |= dict.fromkeys(self.find_all(self._options.numeric), "number")
-        columns = [self.column(name) for name in names]
+        orders = {name: order for name, order in self._grid.categories.items() if order}
+        stored = {name: Column(name, "ordered", order) for name, order in orders.items()}
+        columns = [self.column(name, stored.get(name)) for name in names]
         empty = [column.name for column in columns if column.is_empty and column.name not in given]
         if empty and not keep_empty:
             self._notes.add(f"Left out {list_values(empty, 8)}: no values.")
             columns = [column for column in columns if column.name not in empty]
         given = dict.fromkeys(self._grid.categories, "category") | given
         kinds = {c: given.get(c.name) or guess_kind(c, self._notes) for c in columns}
-        orders = {name: order for name, order in self._grid.categories.items() if order}
 
-        remedy = "Mend it, or give --missing, --categorical or --skip-rows."
-        X = self._read(kinds, orders, amounts, remedy)
-        for kind, sentence in _KINDS_IN_WORDS.items():
+        X = self._read(kinds, amounts)
+        for kind, words in _KINDS_IN_WORDS.items():
             found = [column.name for column in kinds if kinds[column] == kind]
             if found:
-                self._notes.add(sentence.format(list_values(found, 20)))
+                option = "numeric" if kind == "category" else "categorical"
+                self._notes.add(f"{words}: {list_values(found, 20)}.", "", **{option: ...})
         for name in (column.name for column in kinds if kinds[column] == "category"):
             X[name] = pd.Categorical(X[name], orders.get(name), ordered=name in orders)
         return X
@@ -138,88 +128,48 @@ class FileTable:
         `amounts` names a target that is read with them, and comes last.
         """
         kinds = {}
-        levels = {}
         for name, column in learned.items():
             kind = column.kind if column.kind in MEASURES else "category"
             if column.name in self._remembered.units:  # also a tick box of "5 €" or nothing
                 kind = "number"
-            kinds[self.column(name, rename=str(column.name))] = kind
-            levels[str(column.name)] = [level for level in column.levels if level is not None]
-        X = self._read(kinds, levels, amounts, _REMEDY)
-        for name, unit in self._units.items():
-            if X[name].notna().any():
-                self._check_unit(name, unit)
+            kinds[self.column(name, column)] = kind
+        X = self._read(kinds, amounts)
+        ranges = {str(column.name): (column.low, column.high) for column in learned.values()}
+        for name, unit in self.style.units.items():
+            if X[name].notna().any() and unit != self._remembered.units.get(name, ""):
+                X[name] = self._in_learned_unit(X[name], unit, *ranges.get(name, (0, 0)))
         return X.rename(columns={str(column.name): column.name for column in learned.values()})
 
-    def style(self, target: str, id_column: str | None) -> dict[str, object]:
-        """Return, as JSON values, the `Style` that the columns read so far have shown."""
-        style = Style(
-            target=target,
-            id=id_column,
-            sep=self._grid.sep,
-            encoding=self._grid.encoding,
-            missing=None if self.missing is None else list(self.missing),
-            exact_text=self.exact_text,
-            decimal=self._proven_styles.get("number"),
-            dates=self._proven_styles.get("date"),
-            units=self._units,
-        )
-        return asdict(style)
-
-    def _read(
-        self,
-        kinds: dict[FileColumn, str],
-        levels: Mapping[str, Sequence[Level]],
-        amounts: str | None,
-        remedy: str,
-    ) -> pd.DataFrame:
-        remedies = dict.fromkeys(kinds, remedy)
+    def _read(self, kinds: dict[FileColumn, str], amounts: str | None) -> pd.DataFrame:
         if amounts is not None:
-            target = self.column(amounts)
-            kinds = kinds | {target: "number"}
-            remedies[target] = _REMEDY
-        values = {}
-        for kind in MEASURES:
-            columns = {column: remedies[column] for column in kinds if kinds[column] == kind}
-            measures, proven = read_measures(columns, kind, self._hints(kind), self._notes)
-            values.update(measures)
-            self._proven_styles[kind] = proven
+            kinds = kinds | {self.column(amounts, Column(amounts, "number")): "number"}
+        values = read_measures(kinds, self._options, self._remembered, self.style, self._notes)
         for column, kind in kinds.items():
             if kind == "number":
-                self._units[column.name] = column.unit
+                self.style.units[column.name] = column.unit
+            elif kind == "duration" and column.minutes_first is not None:
+                self.style.minutes_first[column.name] = column.minutes_first
             elif kind == "category":
-                known = levels.get(column.name, [])
-                values[column.name] = column.as_categories(self.exact_text, self._notes, known)
+                values[column.name] = column.as_categories(self.style.exact_text, self._notes)
         self._note_gaps(kinds)
-        return pd.DataFrame(
-            {column.name: values[column.name] for column in kinds}, self.cells.index
-        )
-
-    def _hints(self, kind: str) -> StyleHints:
-        # A file with another separator comes from another program, perhaps in another country.
-        remembered = self._remembered if self._remembered.sep == self._grid.sep else Style()
-        if kind == "number":
-            return StyleHints(self._options.decimal, remembered.decimal, self._grid.sep)
-        if kind == "date":
-            return StyleHints(self._options.dates, remembered.dates, self._grid.sep)
-        return StyleHints()
+        return pd.DataFrame({c.name: values[c.name] for c in kinds}, self.cells.index)
 
     def _note_gaps(self, kinds: dict[FileColumn, str]) -> None:
         gap_words = {column.name: column.gap_words(kind) for column, kind in kinds.items()}
         names = [name for name in gap_words if gap_words[name]]
         if names:
             words = dict.fromkeys(word for name in names for word in gap_words[name])
-            self._notes.add(
-                f"Read {list_values(words, 8)} as a gap in {list_values(names, 8)} (--missing)."
-            )
+            finding = f"Read {list_values(words, 8)} as a gap in {list_values(names, 8)}."
+            self._notes.add(finding, missing=...)
 
-    def _check_unit(self, name: str, unit: str) -> None:
-        learned = self._remembered.units.get(name, "")
-        if unit == learned:
-            return
+    def _in_learned_unit(self, x: pd.Series, unit: str, low: float, high: float) -> pd.Series:
+        """Return numbers whose unit is not that of training, which ran from `low` to `high`."""
+        learned = self._remembered.units.get(x.name)
         now = quote(unit) if unit else "no unit"
         then = quote(learned) if learned else "no unit"
-        problem = f"Column {quote(name)} has {now}, but the model learned it with {then}."
+        problem = f"Column {quote(x.name)} has {now}, but the model learned it with {then}."
         if unit and learned:
             raise ReadError(f"{problem} Convert it.")
-        self._notes.warn(f"{problem} Its numbers are taken as they stand.")
+        are_shares = unit == "%" and (x / 100).between(low, high).sum() > x.between(low, high).sum()
+        self._notes.warn(f"{problem} It is read as {'shares of 1' if are_shares else 'written'}.")
+        return x / 100 if are_shares else x

@@ -1,14 +1,11 @@
 """The column to predict: whether it holds classes or amounts, and which rows lack it."""
 
-from collections.abc import Sequence
-
 import pandas as pd
 
 from kdml._io.columns import FileColumn
 from kdml._io.kinds import guess_kind
 from kdml._io.notes import Notes
 from kdml._io.numbers import read_number
-from kdml._table.spelling import Level
 from kdml._table.task import FEW_CLASSES, are_few_classes, could_be_classes
 from kdml._table.wording import list_rows, quote
 from kdml.exceptions import ReadError
@@ -30,18 +27,19 @@ def may_hold_amounts(column: FileColumn, exact: bool) -> bool:
     if not could_be_words:
         raise ReadError(
             f"The target {quote(column.name)} has {len(distinct):,} different values in "
-            f"{len(labels):,} rows, and they are not amounts. Is it an ID or a date? Otherwise, "
-            "group the values, or give --task classes."
+            f"{len(labels):,} rows, and they are not amounts. Is it an ID or a date?",
+            "Otherwise, group the values, or give {task}.",
+            task="classes",
         )
     return False
 
 
 def note_task(task: str, y: pd.Series, notes: Notes) -> None:
-    """Say which task was chosen for a target, for want of ``--task``."""
+    """Say which task was chosen for a target, where the user gave none."""
     found = f"{quote(y.name)} has {y.nunique():,}"
     if task == "amounts":
         found += f" different values in {len(y):,} rows"
-    notes.add(f"Predicting {task}: {found} (--task).")
+    notes.add(f"Predicting {task}: {found}.", task=...)
 
 
 def rows_with_outcome(column: FileColumn, task: str, notes: Notes) -> pd.Index:
@@ -54,19 +52,15 @@ def rows_with_outcome(column: FileColumn, task: str, notes: Notes) -> pd.Index:
     if is_gap.any():
         lacking = "amount" if task == "amounts" else "label"
         words = "".join(f" or {quote(word)}" for word in gap_words)
-        flag = " (--missing)" if gap_words else ""
-        notes.warn(
-            f"Left out {list_rows(column.cells.index[is_gap])}: no {lacking} "
-            f"({name} is empty{words}){flag}."
-        )
+        rows = list_rows(column.cells.index[is_gap])
+        options = {"missing": ...} if gap_words else {}
+        notes.warn(f"Left out {rows}: no {lacking} ({name} is empty{words}).", "", **options)
     return column.cells.index[~is_gap]
 
 
-def read_classes(
-    column: FileColumn, exact: bool, notes: Notes, known: Sequence[Level] = ()
-) -> pd.Series:
-    """Return a target without gaps as labels. A model's `known` classes keep their type."""
-    y = column.as_categories(exact, notes, known)
-    if not known and y.nunique() == 1:
+def read_classes(column: FileColumn, exact: bool, notes: Notes) -> pd.Series:
+    """Return a training target without gaps as labels."""
+    y = column.as_categories(exact, notes)
+    if y.nunique() == 1:
         raise ReadError(f"The target {quote(column.name)} has only one class, {quote(y.iloc[0])}.")
     return y

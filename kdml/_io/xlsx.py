@@ -5,15 +5,22 @@ import posixpath
 import re
 import zipfile
 from collections import defaultdict
-from dataclasses import dataclass, field
-from xml.etree import ElementTree
+from collections.abc import Iterator
+from decimal import Decimal
+from itertools import islice
+from xml.etree.ElementTree import Element, XMLPullParser, fromstring
 
-from kdml._io.grid import check_size
+from kdml._io.grid import HEAD, Cell, check_size
 from kdml.exceptions import ReadError
 
 Place = tuple[int, int]  # a cell's row and column, counted from 0
+# By column and then by row, each formula's stored result as text, or None if it has none.
+Formulas = dict[int, dict[int, str | None]]
 
 _WORKBOOK = "xl/workbook.xml"
+_LINKS = "xl/_rels/workbook.xml.rels"
+_STYLES = "xl/styles.xml"
+_STRINGS = "xl/sharedstrings.xml"
 # What else people have in a ZIP archive, by a member that gives it away.
 _OTHER_ARCHIVES = {
     "kdml.json": "This is a kdml model, not a table. A command takes the model, then the table.",
@@ -21,38 +28,23 @@ _OTHER_ARCHIVES = {
     "xl/workbook.bin": "This is a binary workbook (xlsb). Save the table as xlsx or CSV.",
 }
 _BUILT_IN_FORMATS = {"9": "0%", "10": "0.00%"}
-_PERCENT_FORMAT = re.compile(r"[0#] ?%")
+# In a number format, text in quotes or brackets, or after \, _ or *, does not scale the number.
+_LITERAL = re.compile(r'"[^"]*"|\[[^\[\]]*\]|[\\_*].')
 _REFERENCE = re.compile(r"\$?([A-Z]{1,3})\$?(\d+)")
 _LONG_INTEGER = re.compile(r"[0-9]{16,38}")  # a float holds 15 digits, and a database 38
-
-
-@dataclass
-class SheetFacts:
-    """What a sheet's XML says beside its values.
-
-    Attributes
-    ----------
-    n_cells : int
-        The size of the rectangle from A1 to the last value.
-    percentages : list of Place
-        The cells that are shown as a percentage.
-    long_integers : dict
-        By place, the integers that a float would round.
-    formulas : dict
-        By column and then by row, each formula's stored result as text, or None if it has none.
-    """
-
-    n_cells: int = 0
-    percentages: list[Place] = field(default_factory=list)
-    long_integers: dict[Place, int] = field(default_factory=dict)
-    formulas: dict[int, dict[int, str | None]] = field(default_factory=lambda: defaultdict(dict))
+_CELL_END = re.compile(rb"</(?:\w+:)?(?:c|si)>")
+_MARKUP = 100  # bytes of XML for each cell, which do not count towards the limit
+_BLOCK = 2**16  # bytes that are unpacked, or parsed, at a time
+_HEAD_BYTES = 2**22  # of a sheet's XML, in which its header is looked for
 
 
 class Package:
-    """An xlsx file, unpacked.
+    """An xlsx file, of which only the parts that are asked for are unpacked.
 
     Attributes
     ----------
+    is_visible : dict
+        For the name of each sheet of cells, whether the spreadsheet shows it.
     counts_from_1904 : bool
         Whether dates are days since 1904, as on old Macs, and not since 1900.
     asks_to_be_computed : bool
@@ -60,89 +52,149 @@ class Package:
     """
 
     def __init__(self, data: bytes) -> None:
-        with zipfile.ZipFile(io.BytesIO(data)) as archive:
-            members = archive.infolist()
-            check_size(n_bytes=sum(member.file_size for member in members))
-            self._parts = {_normal(member.filename): archive.read(member) for member in members}
-        if _WORKBOOK not in self._parts:
-            causes = [cause for name, cause in _OTHER_ARCHIVES.items() if name in self._parts]
+        self._archive = zipfile.ZipFile(io.BytesIO(data))
+        self._members = {_normal(name): name for name in self._archive.namelist()}
+        if _WORKBOOK not in self._members:
+            causes = [cause for name, cause in _OTHER_ARCHIVES.items() if name in self._members]
             unknown = "This is a ZIP archive with no workbook in it. Unpack it, and give the table."
             raise ReadError(causes[0] if causes else unknown)
 
-        targets = {}
-        for link in self._xml("xl/_rels/workbook.xml.rels"):
+        # The parts that all sheets share, under the names at which calamine looks for them.
+        self._shared = {name: self._unpack(name) for name in ("_rels/.rels", _WORKBOOK, _LINKS)}
+        worksheets = {}
+        for link in fromstring(self._shared[_LINKS]):
             target = _normal(posixpath.join("xl", link.attrib["Target"]))
-            targets[link.get("Id")] = target
             role = link.attrib["Type"].rpartition("/")[2]
-            if role in ("styles", "sharedStrings") and target in self._parts:
-                self._parts[_normal(f"xl/{role}.xml")] = self._parts[target]  # where calamine looks
-        workbook = self._xml(_WORKBOOK)
+            if role == "worksheet":
+                worksheets[link.get("Id")] = target
+            elif role in ("styles", "sharedStrings") and target in self._members:
+                self._members[_normal(f"xl/{role}.xml")] = self._members[target]
+        self._shared |= {name: self._unpack(name) for name in (_STYLES, _STRINGS)}
+        self._strings = ["".join(s.itertext()) for s in _elements(self._shared[_STRINGS], "si")]
+
+        workbook = fromstring(self._shared[_WORKBOOK])
         self._sheet_parts = {}
+        self.is_visible = {}
         for sheet in workbook.iterfind("{*}sheets/{*}sheet"):
             link_id = next((value for key, value in sheet.items() if key.endswith("}id")), None)
-            self._sheet_parts[sheet.get("name")] = targets.get(link_id, "")
+            if link_id in worksheets:
+                self._sheet_parts[sheet.attrib["name"]] = worksheets[link_id]
+                self.is_visible[sheet.attrib["name"]] = sheet.get("state", "visible") == "visible"
         self.counts_from_1904 = _is_set(workbook.find("{*}workbookPr"), "date1904")
         self.asks_to_be_computed = _is_set(workbook.find("{*}calcPr"), "fullCalcOnLoad")
-        self._percent_styles = self._find_percent_styles()
 
-    def repacked(self) -> io.BytesIO:
-        """Return the file for calamine, which is stricter about ZIP headers than spreadsheets."""
-        file = io.BytesIO()
-        with zipfile.ZipFile(file, "w") as archive:
-            for name, part in self._parts.items():
-                # As text, an error such as #SPILL! is a gap with a note. calamine would refuse it.
-                archive.writestr(name, part.replace(b' t="e"', b' t="str"'))
+    def head(self, name: str) -> list[list[str]]:
+        """Return the texts in the first rows of a sheet that have more than one."""
+        with self._archive.open(self._members[self._sheet_parts[name]]) as part:
+            rows = _elements(part.read(_HEAD_BYTES), "row")
+        texts = (list(filter(None, map(self._text, row))) for row in rows)
+        return list(islice((row for row in texts if len(row) > 1), HEAD))
+
+    def sheet(self, name: str) -> tuple[io.BytesIO, dict[Place, Cell], Formulas]:
+        """Return the sheet alone for calamine, the cells that it misreads, and the formulas."""
+        part = self._unpack(self._sheet_parts[name])
+        corrections, formulas = self._inspect(part)
+        # As text, an error such as #SPILL! is a gap with a note. calamine would refuse it.
+        parts = self._shared | {self._sheet_parts[name]: part.replace(b' t="e"', b' t="str"')}
+        with zipfile.ZipFile(file := io.BytesIO(), "w") as archive:
+            for part_name in filter(parts.get, parts):
+                archive.writestr(part_name, parts[part_name])
         file.seek(0)
-        return file
+        return file, corrections, formulas
 
-    def sheet_facts(self, name: str) -> SheetFacts:
-        """Go through the XML of one sheet."""
-        facts = SheetFacts()
+    def _unpack(self, name: str) -> bytes:
+        """Return a part, or nothing if it is absent. Stop as soon as it is past a limit."""
+        if name not in self._members:
+            return b""
+        unpacked = io.BytesIO()
+        n_cells = 0
+        with self._archive.open(self._members[name]) as part:
+            while block := part.read(_BLOCK):
+                unpacked.write(block)
+                n_cells += len(_CELL_END.findall(block))
+                check_size(unpacked.tell() - _MARKUP * n_cells, n_cells)
+        return unpacked.getvalue()
+
+    def _inspect(self, part: bytes) -> tuple[dict[Place, Cell], Formulas]:
+        corrections: dict[Place, Cell] = {}
+        formulas: Formulas = defaultdict(dict)
+        percent_styles = _percent_styles(self._shared[_STYLES])
         height = 0
         width = 0
-        row = -1
-        for _, element in ElementTree.iterparse(io.BytesIO(self._parts[self._sheet_parts[name]])):
-            if element.tag.rpartition("}")[2] != "row":
-                continue
-            row = int(element.get("r", row + 2)) - 1
-            place = (row, -1)
-            for cell in element:
-                place = _place(cell.get("r")) or (row, place[1] + 1)
-                if len(cell):
-                    self._note_cell(cell, place, facts)
-                    height = max(height, place[0] + 1)
-                    width = max(width, place[1] + 1)
-            element.clear()
-        facts.n_cells = height * width
-        return facts
-
-    def _note_cell(self, cell: ElementTree.Element, place: Place, facts: SheetFacts) -> None:
-        children = {child.tag.rpartition("}")[2]: child.text or "" for child in cell}
-        value = children.get("v")
-        is_number = cell.get("t", "n") == "n"
-        if "f" in children and "is" not in children:
+        n_letters = 0
+        for place, cell in _filled_cells(part):
             row, column = place
-            facts.formulas[column][row] = None if is_number and not value else value
-        if cell.get("s", "0") in self._percent_styles:
-            facts.percentages.append(place)
-        elif is_number and value and _LONG_INTEGER.fullmatch(value):
-            facts.long_integers[place] = int(value)
+            height = max(height, row + 1)
+            width = max(width, column + 1)
+            children = {child.tag.rpartition("}")[2]: child.text or "" for child in cell}
+            value = children.get("v")
+            is_number = cell.get("t", "n") == "n"
+            if "f" in children and "is" not in children:
+                formulas[column][row] = None if is_number and not value else value
+            if cell.get("t") == "s":
+                text = self._text(cell)
+                n_letters += len(text)
+                if not text:  # for an index such as -1, calamine would take the first string
+                    corrections[place] = ""
+            elif is_number and value and cell.get("s", "0") in percent_styles:
+                corrections[place] = _as_percentage(float(value))
+            elif is_number and value and _LONG_INTEGER.fullmatch(value):
+                corrections[place] = int(value)
+        check_size(n_letters, height * width)  # calamine fills the rectangle and copies each string
+        return corrections, formulas
 
-    def _find_percent_styles(self) -> set[str]:
-        if "xl/styles.xml" not in self._parts:
-            return set()
-        styles = self._xml("xl/styles.xml")
-        formats = dict(_BUILT_IN_FORMATS)
-        for custom in styles.iterfind("{*}numFmts/{*}numFmt"):
-            formats[custom.get("numFmtId", "")] = custom.get("formatCode", "")
-        return {
-            str(number)
-            for number, style in enumerate(styles.iterfind("{*}cellXfs/{*}xf"))
-            if _PERCENT_FORMAT.search(formats.get(style.get("numFmtId", ""), ""))
-        }
+    def _text(self, cell: Element) -> str:
+        text = "".join(cell.itertext()).strip()
+        if cell.get("t") != "s":
+            return text
+        return self._strings[int(text)] if text.isdecimal() else ""
 
-    def _xml(self, name: str) -> ElementTree.Element:
-        return ElementTree.fromstring(self._parts[name])
+
+def _elements(xml: bytes, tag: str) -> Iterator[Element]:
+    """Yield each whole element with this tag, and then free it. The XML may be cut short."""
+    parser: XMLPullParser = XMLPullParser()
+    for start in range(0, len(xml), _BLOCK):
+        parser.feed(xml[start : start + _BLOCK])
+        for *_, element in parser.read_events():
+            if isinstance(element, Element) and element.tag.rpartition("}")[2] == tag:
+                yield element
+                element.clear()
+
+
+def _filled_cells(part: bytes) -> Iterator[tuple[Place, Element]]:
+    """Yield a sheet's cells. A row or cell that does not state its place follows the last."""
+    row = -1
+    for element in _elements(part, "row"):
+        row = int(element.get("r", row + 2)) - 1
+        place = (row, -1)
+        for cell in element:
+            place = _place(cell.attrib["r"]) if "r" in cell.attrib else (row, place[1] + 1)
+            if len(cell):
+                yield place, cell
+
+
+def _percent_styles(part: bytes) -> set[str]:
+    """Return the numbers of the styles that show a number as a percentage."""
+    styles = fromstring(part or "<styleSheet/>")
+    formats = dict(_BUILT_IN_FORMATS)
+    for custom in styles.iterfind("{*}numFmts/{*}numFmt"):
+        formats[custom.get("numFmtId", "")] = _LITERAL.sub("", custom.get("formatCode", ""))
+    return {
+        str(number)
+        for number, style in enumerate(styles.iterfind("{*}cellXfs/{*}xf"))
+        if "%" in formats.get(style.get("numFmtId", ""), "")
+    }
+
+
+def _as_percentage(share: float) -> str:
+    """Return 0.125 as "125e-1%", which reads as the 12.5% of the CSV that the workbook would save.
+
+    It has no decimal mark, so that it says nothing of the marks in the sheet's text.
+    """
+    percent = Decimal(f"{100 * share:.15g}")
+    places = max(0, -int(percent.as_tuple().exponent)) if percent.is_finite() else 0
+    exponent = f"e-{places}" if places else ""
+    return f"{percent.scaleb(places):f}{exponent}%"
 
 
 def _normal(name: str) -> str:
@@ -150,14 +202,12 @@ def _normal(name: str) -> str:
     return posixpath.normpath(name.replace("\\", "/")).lstrip("/").lower()
 
 
-def _is_set(element: ElementTree.Element | None, attribute: str) -> bool:
+def _is_set(element: Element | None, attribute: str) -> bool:
     return element is not None and element.get(attribute) in ("1", "true")
 
 
-def _place(reference: str | None) -> Place | None:
+def _place(reference: str) -> Place:
     """Return the place of a cell such as "C4"."""
-    if reference is None:
-        return None
     match = _REFERENCE.fullmatch(reference.upper())
     if match is None:
         raise ValueError(f"{reference!r} is no cell")

@@ -5,18 +5,19 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.base import ClassNamePrefixFeaturesOutMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from kdml._learners.records import Saveable
 from kdml._storage.recorded import Recorded
 from kdml._table import Schema, query_table
+from kdml._table.transformer import TableTransformerMixin
 
 _MAX_SCALE = 1e100  # sums of the squares of larger values, or of their inverses, may overflow
 
 
-class LinearMetric(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Saveable):
+class LinearMetric(ClassNamePrefixFeaturesOutMixin, TableTransformerMixin, Saveable):
     """The base of an estimator whose `fit` leaves a map L in ``components_``, with M = L'L."""
 
     components_: np.ndarray

@@ -8,13 +8,13 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from kdml._core.parameters import check_choice, check_number
 from kdml._learners.records import Saveable
 from kdml._table import TrainingTable, check_training, query_table, set_schema
+from kdml._table.transformer import TableTransformerMixin
 from kdml.paper.counts import MAX_NODES
 from kdml.paper.densities import KINDS, Densities
 from kdml.paper.feature_maps import FeatureMap, common_levels
@@ -26,7 +26,7 @@ _RARE_ROWS = 5
 _MAX_RARE_LEVELS = 10
 
 
-class DensityFeatures(TransformerMixin, Saveable):
+class DensityFeatures(TableTransformerMixin, Saveable):
     """Turn each column into class probabilities, P(class | value).
 
     A numerical column gets a kernel estimate (equation 20) and a categorical one a count (19).

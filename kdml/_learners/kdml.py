@@ -3,7 +3,7 @@
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin, clone
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, clone
 from sklearn.utils import Tags, check_random_state
 from tqdm import tqdm
 
@@ -22,6 +22,7 @@ from kdml._table import (
     set_schema,
     silence_table_warnings,
 )
+from kdml._table.transformer import TableTransformerMixin
 from kdml.paper.bandwidth import Criterion, learn_bandwidths
 from kdml.paper.counts import MAX_NODES
 from kdml.paper.criteria import HeldOutLoss, TrainingLoss
@@ -36,7 +37,7 @@ _COARSE_NODES = 256
 _FEATURES_AT_ONCE = 2**23  # `transform` holds no more than these 64 MB of features
 
 
-class KDML(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Saveable):
+class KDML(ClassNamePrefixFeaturesOutMixin, TableTransformerMixin, Saveable):
     """Kernel Density Metric Learning: map any table to a space where neighbours share a class.
 
     Each column becomes class probabilities (`DensityFeatures`), and `LMNN` learns a metric on

@@ -10,7 +10,7 @@ from pandas.api import types
 
 from kdml._table.checks import check_levels
 from kdml._table.measures import to_float, to_floats
-from kdml._table.spelling import UNSEEN, level_key, match_loosely, to_json_value
+from kdml._table.spelling import EXACT_INTEGERS, UNSEEN, level_key, match_loosely, to_json_value
 from kdml._table.values import (
     deduplicate,
     factorize,
@@ -26,7 +26,6 @@ from kdml.exceptions import TableWarning
 _FAR = 3.0
 _TICK_BOX_KINDS = ("category", "ordered", "number")
 _MILLISECONDS_A_DAY = 86_400_000
-_EXACT_INTEGERS = 2**53  # up to here, a float holds every integer
 
 
 @dataclass
@@ -131,14 +130,17 @@ class Column:
     def decode(self, x: np.ndarray) -> pd.Series:
         """Return encoded values as the user wrote them. An unseen level comes back as a gap."""
         if self.kind == "number":
-            whole = np.all((x == np.round(x)) & (np.abs(x) < _EXACT_INTEGERS))
+            whole = np.all((x == np.round(x)) & (np.abs(x) < EXACT_INTEGERS))
             return pd.Series(x.astype(np.int64) if whole else x)
         if self.kind in ("date", "duration"):
             dtype = "datetime64[ms]" if self.kind == "date" else "timedelta64[ms]"
             return pd.Series(np.round(x * _MILLISECONDS_A_DAY).astype(dtype))
         levels = np.array([*self.levels, None], dtype=object)  # UNSEEN picks the last
         codes = np.nan_to_num(x, nan=UNSEEN).astype(int)
-        return pd.Series(levels[codes]).infer_objects()
+        values = pd.Series(levels[codes])
+        is_huge = (isinstance(level, int) and abs(level) >= EXACT_INTEGERS for level in self.levels)
+        # Beside a gap, pandas would make floats of integers.
+        return values if values.hasnans and any(is_huge) else values.infer_objects()
 
     @property
     def _gap_code(self) -> float:
@@ -147,7 +149,7 @@ class Column:
     def _code_of_level(self, value: Any) -> float | None:
         # A huge float may be an integer that was rounded.
         is_exact = isinstance(value, str | int) or (
-            isinstance(value, float) and abs(value) < _EXACT_INTEGERS
+            isinstance(value, float) and abs(value) < EXACT_INTEGERS
         )
         if not is_exact or value == "" or value not in self.levels:
             return None

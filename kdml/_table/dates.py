@@ -1,9 +1,14 @@
 """Dates and durations that are written as text."""
 
 import re
-from datetime import datetime, timedelta
+from calendar import monthrange
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import MAXYEAR, MINYEAR, datetime, timedelta
 from functools import lru_cache
+from itertools import pairwise
+from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from kdml._table.spelling import plain_typography
@@ -11,7 +16,15 @@ from kdml._table.spelling import plain_typography
 EPOCH = datetime(1970, 1, 1)
 ORDERS = ("dmy", "mdy", "ymd")  # of day, month and year
 ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d.*)?")
-LAST_SHORT_YEAR = 2049  # so a year of two digits is one from 1950 on
+
+# Years of two digits.
+_USUAL_LAST_YEAR = 2049  # without evidence, they run from 1950 on
+_THIS_DECADE_ENDS = 2029  # no column starts later, and nobody has been born later
+_FARTHEST_YEAR = 2059  # a mortgage of this decade is due by then
+_CHANCE_GAP = 5  # years that a column may skip by chance
+_YEARS_TO_SPARE = 10  # how far new rows may lie outside the training range
+_BIRTH = re.compile(r"birth|born|(?<![a-z])d\.?o\.?b(?![a-z])", re.IGNORECASE)
+_LONGEST_SPAN = 5  # years, in a period such as 2006-11
 
 # Two or three numbers or months' names, and perhaps a time of day.
 _DATE = re.compile(
@@ -45,6 +58,9 @@ _DURATION = re.compile(
     """,
     re.VERBOSE,
 )
+_TWO_PARTS = re.compile(r"(\d{1,5}):([0-5]\d(?:\.\d+)?)")  # 8:30 or 45:00.5
+_THREE_PARTS = re.compile(r"(\d{1,5}):[0-5]\d:[0-5]\d(\.\d+)?")
+_FEW_HOURS = 3  # a column that ends below this holds no times of day, and no shifts
 # A time of day, and how far its zone is ahead of UTC: +02:00, -0500, GMT+2 or UTC +5:30.
 _CLOCK = re.compile(
     r"""
@@ -93,7 +109,7 @@ def _read_day(text: str) -> dict[str, datetime]:
             day = datetime.strptime(spaced, form)
         except ValueError:
             continue
-        if "%y" in form and day.year > LAST_SHORT_YEAR:
+        if "%y" in form and day.year > _USUAL_LAST_YEAR:
             day = day.replace(year=day.year - 100)
         days.update(dict.fromkeys(orders, day))
         if len(days) == len(ORDERS):
@@ -112,6 +128,75 @@ def _read_clock(text: str) -> timedelta | None:
     return local + ahead if match["sign"] == "-" else local - ahead
 
 
+def has_short_year(text: str) -> bool:
+    """Tell whether a date leaves out its century."""
+    return not re.search(r"\d{4}", text.partition(":")[0])
+
+
+def with_centuries(
+    days: Mapping[Any, datetime], name: str, trained: tuple[float, float] | None
+) -> dict[Any, datetime]:
+    """Return the date of each cell of the column `name`, with its two-digit years in one run.
+
+    If a model has learned the column, the run lies around the range on which it was `trained`.
+    """
+    short = {cell: day for cell, day in days.items() if has_short_year(str(cell))}
+    if not short:
+        return dict(days)
+    years = (day.year for day in short.values())
+    last_year = _last_year_around(*trained) if trained else _last_year_of_run(years, name)
+    return {**days, **{cell: _in_century(day, last_year) for cell, day in short.items()}}
+
+
+def _last_year_of_run(years: Iterable[int], name: str) -> int:
+    """Return where the two-digit years of the column `name` end.
+
+    Around the circle from 00 to 99, they begin after the widest gap and end before it. A gap at
+    the present counts twice, so that 60 and 20 are 1960 and 2020.
+
+    >>> _last_year_of_run([*range(35, 100), 0, 4], "x"), _last_year_of_run(range(24, 46), "x")
+    (2004, 2045)
+    """
+
+    def weight(gap: tuple[int, int]) -> int:
+        width = gap[1] - gap[0]
+        is_at_present = (_THIS_DECADE_ENDS - gap[0]) % 100 < width
+        return max(2 * width, _CHANCE_GAP) if is_at_present else width
+
+    seen = sorted({year % 100 for year in years})
+    end, start = max(pairwise([*seen, seen[0] + 100]), key=weight)
+    latest = _THIS_DECADE_ENDS if _BIRTH.search(name) else _FARTHEST_YEAR
+    is_too_late = 2000 + end > latest or 1900 + start > _THIS_DECADE_ENDS
+    return 1900 + end if is_too_late else 2000 + end
+
+
+def _last_year_around(low: float, high: float) -> int:
+    """Return the end of the hundred years that hold a training range, given in days since 1970.
+
+    They are the usual hundred, moved no further than is needed to leave some years to spare.
+    """
+    first, last = (np.array([low, high]) // 1).astype("datetime64[D]").astype("datetime64[Y]")
+    slack = 99 - int((last - first).astype(int))
+    if slack < 0:
+        return _USUAL_LAST_YEAR
+    spare = min(_YEARS_TO_SPARE, slack // 2)
+    earliest_end = EPOCH.year + int(last.astype(int)) + spare
+    return min(max(_USUAL_LAST_YEAR, earliest_end), earliest_end + slack - 2 * spare)
+
+
+def _in_century(moment: datetime, last_year: int) -> datetime:
+    """Move a moment by whole centuries, into the hundred years that end with `last_year`."""
+    year = min(max(last_year - (last_year - moment.year) % 100, MINYEAR), MAXYEAR)
+    return moment.replace(year=year, day=min(moment.day, monthrange(year, moment.month)[1]))
+
+
+def are_spans_of_years(texts: Iterable[str]) -> bool:
+    """Tell whether all texts such as 2009-10 end equally soon after they start, as seasons do."""
+    periods = filter(_YEAR_AND_MONTH.fullmatch, map(plain_typography, texts))
+    lengths = {(int(period[5:]) - int(period[:4])) % 100 for period in periods}
+    return len(lengths) == 1 and 1 <= lengths.pop() <= _LONGEST_SPAN
+
+
 def in_utc(moment: datetime) -> datetime:
     """Return a moment in UTC, with no zone attached. One that has no zone is taken as it is."""
     stamp = pd.Timestamp(moment)
@@ -120,8 +205,37 @@ def in_utc(moment: datetime) -> datetime:
     return stamp.to_pydatetime(warn=False)
 
 
-def read_duration(text: str) -> timedelta | None:
+def have_minutes_first(texts: Sequence[str], longest_days: float | None = None) -> bool | None:
+    """Tell whether a column's times of two parts are minutes and seconds; None if it has none.
+
+    They are if they have fractions, or if as hours they would dwarf the longest time that is
+    known: the column's longest of three parts, or `longest_days` from training.
+
+    >>> have_minutes_first(["45:00", "1:02:10"]), have_minutes_first(["8:30", "7:45:10"])
+    (True, False)
+    """
+    pairs = list(filter(None, map(_TWO_PARTS.fullmatch, texts)))
+    if not pairs:
+        return None
+    if any("." in pair[2] for pair in pairs):
+        return True
+    if longest_days is not None:
+        known_hours = [24 * longest_days]
+    else:
+        known_hours = [int(time[1]) for time in map(_THREE_PARTS.fullmatch, texts) if time]
+    if not known_hours or any(text.lower().endswith(("m", "day", "days")) for text in texts):
+        return False
+    as_hours = max(int(pair[1]) for pair in pairs)
+    longest = max(known_hours)
+    is_no_clock = as_hours > 24 or longest < _FEW_HOURS
+    return is_no_clock and as_hours > 2 * longest
+
+
+def read_duration(text: str, minutes_first: bool | None = False) -> timedelta | None:
     """Return a length of time such as "2 days, 8:30:00", or a time of day since midnight."""
+    pair = _TWO_PARTS.fullmatch(text) if minutes_first else None
+    if pair:
+        return timedelta(minutes=int(pair[1]), seconds=float(pair[2]))
     match = _DURATION.fullmatch(text.lower())
     if match is None or not text:
         return None

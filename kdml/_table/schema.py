@@ -77,10 +77,14 @@ class Schema:
         frame, positions = self._locate(X, owner)
         return _take_columns(frame, positions)
 
+    def row_as_table(self, X: Any) -> Any:
+        """Return one row, as ``table.loc[label]`` gives it, as a table, and all else as it is."""
+        is_row = isinstance(X, pd.Series) and self.named and X.index.isin(self.names).any()
+        return X.to_frame().T if is_row else X
+
     def _locate(self, X: Any, owner: str) -> tuple[pd.DataFrame, list[int]]:
         """Return `X` as a frame, and the position in it of each training column."""
-        if isinstance(X, pd.Series) and self.named and X.index.isin(self.names).any():
-            X = X.to_frame().T  # one row, as table.loc[label] gives it
+        X = self.row_as_table(X)
         frame = as_frame(X)
         spared = [column.name for column in self.columns if column.left_out]
         if spared and self.named and has_names(frame):

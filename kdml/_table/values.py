@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 from pandas.api import types
 
 from kdml._table.measures import are_iso_dates, stored_kind, to_number
@@ -14,11 +13,12 @@ from kdml._table.spelling import Level, level_key, to_json_value
 
 def without_arrow_dictionary(values: pd.Series) -> pd.Series:
     """Return Arrow's form of a category as pandas' own, in the same order."""
-    if isinstance(values.dtype, pd.ArrowDtype) and pa.types.is_dictionary(
-        values.dtype.pyarrow_dtype
-    ):
-        return pa.array(values).to_pandas()
-    return values
+    if not isinstance(values.dtype, pd.ArrowDtype):
+        return values
+    import pyarrow as pa  # whoever has such a column has pyarrow
+
+    is_dictionary = pa.types.is_dictionary(values.dtype.pyarrow_dtype)
+    return pa.array(values).to_pandas() if is_dictionary else values
 
 
 def infer_kind(name: str | int, values: pd.Series) -> str:

@@ -19,6 +19,7 @@ from hypothesis import strategies as st
 
 import kdml
 from kdml import datasets
+from kdml._cli.messages import as_flag
 from kdml._io import STYLE_KEY, ReadOptions, grid, read_new, read_training
 from kdml._table import Schema
 from kdml.exceptions import ReadError
@@ -87,7 +88,7 @@ def add_cover(sheet):
 
 def said(reading):
     """Return a reading's notes as the command prints them."""
-    return "\n".join(f"{note.level}: {note.text}" for note in reading.notes)
+    return "\n".join(f"{note.level}: {note.worded(as_flag)}" for note in reading.notes)
 
 
 @pytest.fixture
@@ -154,8 +155,12 @@ FORMS = {
     "exponent": (text(cells("{:.8E}".format)), None),
     "8.0": (text(cells(whole="{:.1f}".format)), None),
     "BOM": (text().encode("utf-8-sig"), None),
-    "Windows-1252": (text().encode("cp1252"), "windows-1252, as in 'Zürich'. If that looks"),
-    "UTF-16": (text(sep="\t").encode("utf-16"), "utf-16"),
+    "UTF-16": (text(sep="\t").encode("utf-16"), "a tab"),
+    "UTF-16, no BOM": (text().encode("utf-16-be"), None),
+    "UTF-32": (text().encode("utf-32"), None),
+    "single quotes": (text(quotechar="'", quoting=csv.QUOTE_ALL), None),
+    "aligned by spaces": (text(cells(gap="?"), " ").replace(" 2", "   2"), "a space (--sep)"),
+    "header ends in commas": (text([[*HEADER, "", ""], [*cells()[1], ""], *cells()[2:]]), None),
     "decomposed accents": (text().replace("ü", "u\u0308"), None),
     "CRLF": (text(lineterminator="\r\n"), None),
     "CR": (text(lineterminator="\r"), None),
@@ -231,14 +236,14 @@ FAULTS = {
     "overflow": (edited(3, "age", "1e999"), "row 3 of column 'age'"),
     "no such day": (edited(3, "opened", "2023-02-30"), "row 3 of column 'opened'"),
     "short row": (text().replace("C4,", ""), "Row 6 has 5 cell.*header has 6"),
-    "long row": (text().replace("C4,", "C,4,"), "Row 6 has 7 cell.*--skip-rows 6"),
+    "long row": (text().replace("C4,", "C,4,"), "Row 6 has 7 cell.*skip_rows=6"),
     "cut short": (text()[:-20], "Row 13 has"),
     "open quote": (text().replace("C4", '"C4'), "Row 6 opens a quote"),
     "same name": (edited(1, "town", "customer"), "2 columns are named 'customer'"),
     "empty": (b"", "empty"),
     "header only": (text([HEADER]), "no rows below the header"),
     "binary": (bytes(range(256)) * 9, "not a table that kdml reads"),
-    "UTF-16, no BOM": (text().encode("utf-16-be"), "give --encoding"),
+    "ARFF": ("% Loans\r\n\r\n@RELATION loans\r\n@data\r\n1,2\r\n", "This is ARFF.* @data"),
     "JSON": (TRUTH[["age", "town"]].to_json(orient="records"), "This is JSON"),
     "web page": (TRUTH.to_html(), "This is HTML"),
     "xls": (b"\xd0\xcf\x11\xe0" + bytes(99), "old .xls"),
@@ -290,7 +295,7 @@ def one_column(values, sep=";"):
         (["8", "8.0", "8.000000"], {"categorical": ["x"]}, ["8"] * 3),
         (["4", "05", "12"], {}, [4, 5, 12]),
         (["1.5", "---", "2e3"], {}, [1.5, None, 2000]),
-        (["25/12/65", "25/12/35"], {}, [datetime(1965, 12, 25), datetime(2035, 12, 25)]),
+        (["25/12/65", "25/12/20"], {}, [datetime(1965, 12, 25), datetime(2020, 12, 25)]),
         (["2", "4", "more"] * 2, {}, ["2", "4", "more"] * 2),
         (["3rd"] * 20 + ["1st"], {}, ["3rd"] * 20 + ["1st"]),
         (["None", "Some"], {}, ["None", "Some"]),
@@ -312,9 +317,9 @@ def test_a_column_has_these_values(values, options, expected, read):
 @pytest.mark.parametrize(
     "values, remedy",
     [
-        (["1.234", "2.500"], "--decimal"),
-        (["1,234", "17"], "--decimal"),
-        (["01/02/2024"], "--dates"),
+        (["1.234", "2.500"], "decimal="),
+        (["1,234", "17"], "decimal="),
+        (["01/02/2024"], "dates="),
     ],
 )
 def test_an_ambiguous_column_is_refused(values, remedy, read):
@@ -333,11 +338,40 @@ def test_an_ambiguous_column_is_refused(values, remedy, read):
         (["2023-01-01", "2023-02-01"], "44931", datetime(2023, 1, 5)),
         (["007", "010"], "7", "007"),
         (["2", "4", "more"] * 2, "4.0", "4"),
+        (["EU", "NA"], "NA", "NA"),
+        (["AA", "Aa", "aa"] * 3, "aa", "aa"),
+        (["14/03/35", "14/03/70", "14/03/04"], "14/03/41", datetime(1941, 3, 14)),
+        (["1935-03-14", "2004-03-14"], "14/03/30", datetime(1930, 3, 14)),
+        (["14/03/24", "14/03/40", "14/03/55"], "14/03/58", datetime(2058, 3, 14)),
+        (["2009-10", "2010-11"], "2012-13", "2012-13"),
+        (["0:45", "45:00", "5:02:10"], "2:00", timedelta(minutes=2)),
+        (["0:45", "1:30"], "12:00", timedelta(hours=12)),
+        (["0:45:00", "1:02:10"], "50:00", timedelta(minutes=50)),
+        (["0.10", "0.20"], "12.5%", 0.125),
+        (["10", "20"], "12.5%", 12.5),
     ],
 )
 def test_one_new_row_is_read_as_the_past_ones_were(past, new, expected, read):
     model = read(one_column(past), target="y")
     assert read(one_column([new]), after=model).X["x"].tolist() == [expected]
+
+
+@pytest.mark.parametrize(
+    "learned, new, expected",
+    [
+        (["Aa", "BB"], ["AA", "Aa", "aa"] * 3, ["Aa"] * 9),
+        (["EU", "APAC", None], ["EU", "NA"], ["EU", None]),
+        (["'York'", "'Bath'"], ["'York'"] * 2, ["'York'"] * 2),
+        (pd.to_datetime(["1950-01-01", "2049-01-01"]), ["14.03.41"], [datetime(2041, 3, 14)]),
+        (pd.to_timedelta([1, 59], "h"), ["45:00", "1:00:00"], [45 * DAY / 24, DAY / 24]),
+        (pd.to_datetime(["2005-06-01", "2011-12-01"]), ["2009-10"], [datetime(2009, 10, 1)]),
+    ],
+)
+def test_a_model_keeps_the_reading_by_which_it_learned(learned, new, expected, save):
+    """These are the columns that release 1.1 made of such cells."""
+    model = SimpleNamespace(schema_=Schema.infer(pd.DataFrame({"x": learned})))
+    x = kdml.read_table(save(one_column(new)), model=model)["x"].astype(object)
+    assert x.where(x.notna(), None).tolist() == expected
 
 
 def test_commas_between_cells_mean_decimal_points(read):
@@ -361,19 +395,24 @@ def test_another_unit_is_refused(read):
 @pytest.mark.parametrize(
     "word, encoding",
     [
-        *((word, "cp1252") for word in ("café", "Größe", "España", "Køge", "O’Brien", "à", "€")),
-        ("Москва и Казань", "cp1251"),
+        *((word, "cp1252") for word in ("Logroño", "Größe", "O’Brien", "€")),
+        ("Plzeň", "cp1250"),
+        ("Москва", "cp1251"),
+        ("東京", "cp932"),
+        ("東京", "iso2022_jp"),
     ],
 )
-def test_a_few_words_tell_the_encoding(word, encoding, read):
-    X = read(one_column([word, "other"]).encode(encoding), target="y").X
-    assert X["x"].iloc[0] == word
-
-
-def test_the_model_remembers_a_given_encoding(read):
-    data = one_column(["Plzeň", "Brno"]).encode("cp1250")
-    model = read(data, target="y", encoding="cp1250")
-    assert read(data, after=model).X["x"].tolist() == ["Plzeň", "Brno"]
+def test_a_code_page_is_asked_for_once(word, encoding, read):
+    lines = one_column(["other", word])
+    data = lines.replace("\n", "\r").encode(encoding)
+    unicode_model = read(lines, target="y")
+    for model in (None, unicode_model):
+        with pytest.raises(ReadError, match="Line 3 is not utf-8.*encoding='cp1252'.*https"):
+            read(data, after=model, target="y")
+    model = read(data, target="y", encoding=encoding)
+    assert model.X["x"].iloc[1] == word
+    for new in (data, lines, lines.encode("utf-16")):
+        assert read(new, after=model).X["x"].iloc[1] == word
 
 
 def test_flags_override_the_layout(read):
@@ -542,14 +581,12 @@ def test_a_wrong_encoding_is_named(read):
 def test_plain_text_says_nothing_of_encodings(read):
     training = read(one_column(["York", "Bath"]), target="y")
     assert "encoding" not in said(training)
-    for encoding in ("utf-8", "cp1252"):
-        new = read(one_column(["Zürich"]).encode(encoding), after=training)
-        assert new.X["x"].tolist() == ["Zürich"]
+    assert read(one_column(["Zürich"]), after=training).X["x"].tolist() == ["Zürich"]
 
 
 def test_a_late_accent_is_seen(read):
-    data = one_column(["York"] * 50_000 + ["Zürich"])
-    assert read(data, target="y").X["x"].iloc[-1] == "Zürich"
+    with pytest.raises(ReadError, match="Line 50002 is not utf-8"):
+        read(one_column(["York"] * 50_000 + ["Zürich"]).encode("cp1252"), target="y")
 
 
 def test_a_refusal_carries_the_guesses_before_it(read):
@@ -562,7 +599,8 @@ def test_a_refusal_carries_the_guesses_before_it(read):
 @pytest.mark.parametrize("with_model", [False, True])
 def test_a_model_from_the_command_line_takes_its_file_from_python(form, with_model, capsys):
     model = kdml.load(RELEASED / f"from_{form}.kdml")
-    new = kdml.read_table(RELEASED / f"loans_new.{form}", model=model if with_model else None)
+    how = {"model": model} if with_model else {"encoding": "cp1252"}
+    new = kdml.read_table(RELEASED / f"loans_new.{form}", **how)
     expected = pd.read_csv(RELEASED / f"from_{form}_predict.csv")
     np.testing.assert_allclose(model.predict_proba(new)[:, 0], expected["p_ja"], atol=1e-6)
     assert capsys.readouterr() == ("", "")
@@ -576,6 +614,15 @@ def test_read_table_speaks_of_arguments_and_not_of_flags(save):
     with pytest.raises(ValueError, match="give skip_rows=6"):
         kdml.read_table(save(FAULTS["long row"][0]))
     assert len(kdml.read_table(save(FAULTS["long row"][0]), skip_rows=6)) == 11
+
+
+def test_a_users_text_is_never_taken_for_an_option(save):
+    with pytest.raises(ReadError) as refusal:
+        kdml.read_table(save(edited(6, "age", "x --sep {missing}")))
+    assert "'x --sep {missing}' is not" in str(refusal.value)
+    assert str(refusal.value).endswith("(missing=..., categorical=..., skip_rows=...).")
+    assert refusal.value.reason.worded(as_flag).endswith("(--missing, --categorical, --skip-rows).")
+    assert as_flag("skip_rows", [6, 7]) == "--skip-rows 6 7"
 
 
 @pytest.mark.parametrize(

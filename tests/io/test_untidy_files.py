@@ -16,6 +16,7 @@ import pytest
 from pyarrow import parquet
 
 import kdml
+from kdml._io import grid
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -251,6 +252,59 @@ def test_a_valid_workbook_reads_as_it_shows(form, read):
     assert warnings.filters == filters
 
 
+@pytest.mark.parametrize(
+    "form, expected",
+    [
+        *((form, 12.5) for form in (r"0.0\\ %", '0.0" "%', "0.0\u202f%", "%0.0", "[Red]0.0_ %")),
+        *((form, 0.125) for form in ('0.0" (of 100%)"', r"0.0\\%", "0.0_%", "[$%-409]0.0")),
+    ],
+)
+def test_only_a_bare_percent_sign_scales(form, expected, read):
+    data = workbook((r"0\.0%", form.replace('"', "&quot;")))
+    assert read(data)["rate"].tolist() == [expected]
+
+
+def with_strings(index, *strings):
+    """Return a workbook whose 99 towns are all the shared string with this index."""
+    rows = [["x", "town"], *([n, "here"] for n in range(99))]
+    data = workbook((r'(<c r="B(?!1")\d+").*?</c>', rf'\1 t="s"><v>{index}</v></c>'), rows=rows)
+    with zipfile.ZipFile(file := io.BytesIO(data), "a") as archive, warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # some versions of openpyxl have written such a part
+        items = "".join(f"<si><t>{string}</t></si>" for string in strings)
+        archive.writestr("xl/sharedStrings.xml", f"<sst>{items}</sst>")
+    return file.getvalue()
+
+
+@pytest.mark.parametrize("index, n_towns", [("-1", 0), ("", 0), ("1", 99)])
+def test_a_cell_that_points_at_no_string_is_blank(index, n_towns, read):
+    assert read(with_strings(index, "x", "town")).iloc[:, 1].count() == n_towns
+
+
+def test_a_shared_string_counts_for_each_of_its_cells(read, monkeypatch):
+    monkeypatch.setattr(grid, "MAX_BYTES", 50_000)
+    monkeypatch.setattr("kdml._io.workbook.CalamineWorkbook", None)  # which would copy them all
+    with pytest.raises(ValueError, match="past the limit"):
+        read(with_strings(2, "x", "town", "y" * 999))
+
+
+def test_a_workbooks_limits_count_the_cells_of_the_sheet_that_is_read(read, monkeypatch):
+    book = openpyxl.Workbook()
+    book.active.title = "log"
+    cases = book.create_sheet("cases")
+    for n in range(600):
+        book.active.append([n, n])
+    for n in range(400):
+        cases.append([n, n % 2] if n else ["x", "y"])
+    book.save(file := io.BytesIO())
+    monkeypatch.setattr(grid, "MAX_CELLS", 1000)
+    monkeypatch.setattr(grid, "MAX_BYTES", 10_000)  # less than the XML of either sheet
+    assert (
+        len(read(file.getvalue(), target="y")) == len(read(file.getvalue(), sheet="cases")) == 399
+    )
+    with pytest.raises(ValueError, match="past the limit"):
+        read(file.getvalue(), sheet="log")
+
+
 def test_day_numbers_follow_the_workbooks_date_system(read):
     rows = [["day"], [datetime(2024, 3, 1)], [(datetime(2024, 3, 2) - datetime(1904, 1, 1)).days]]
     data = workbook(
@@ -290,6 +344,33 @@ def test_a_far_cell_is_refused_before_the_sheet_is_filled(read):
 def to_parquet(table):
     parquet.write_table(table, file := io.BytesIO())
     return file.getvalue()
+
+
+NOTE = "x" * 10_000
+REPEATS = pa.DictionaryArray.from_arrays([0] * 200, [NOTE])
+DELTA = {"use_dictionary": False, "column_encoding": "DELTA_BYTE_ARRAY"}
+
+
+@pytest.mark.parametrize(
+    "column, how",
+    [
+        (REPEATS, {}),
+        (REPEATS, {"store_schema": False}),
+        (pa.array([NOTE] * 200), DELTA),
+        (pa.array([NOTE] * 200, pa.large_string()), {"row_group_size": 50}),
+        (pa.array([NOTE.encode()] * 200, pa.binary(len(NOTE))), {}),
+        (pa.array([[NOTE] * 200]), {}),
+        (pa.array([{"note": NOTE}] * 200), {}),
+        (pa.array([[("note", NOTE)]] * 200, pa.map_(pa.string(), pa.string())), {}),
+    ],
+)
+def test_parquet_is_measured_before_it_is_unpacked(column, how, read, monkeypatch):
+    parquet.write_table(pa.table({"note": column}), file := io.BytesIO(), **how)
+    assert len(read(file.getvalue(), categorical="note")) == len(column)
+    monkeypatch.setattr(grid, "MAX_BYTES", 1_000_000)
+    monkeypatch.delattr(pd, "read_parquet")
+    with pytest.raises(ValueError, match="past the limit"):
+        read(file.getvalue())
 
 
 LONG = [123456789012345678, 123456789012345679]

@@ -14,7 +14,8 @@ from kdml._cli.messages import say, working
 from kdml._cli.output import show, write_csv
 from kdml._cli.wording import model as model_words
 from kdml._core.files import sole_writer
-from kdml._io import ROW, as_text
+from kdml._io import ROW
+from kdml._table.spelling import as_text
 from kdml._table.wording import quote
 
 

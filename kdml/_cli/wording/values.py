@@ -5,7 +5,8 @@ import math
 import pandas as pd
 
 from kdml._cases.model.cells import amount_in_words
-from kdml._io import ROW, as_text
+from kdml._io import ROW
+from kdml._table.spelling import as_text
 from kdml._table.wording import list_rows, list_values
 
 _LONGEST_CELL = 40  # characters: three such cells still fit on a line or two of a terminal
