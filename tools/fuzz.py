@@ -21,7 +21,8 @@ import atheris
 import pandas as pd
 
 # kdml's own code is instrumented as it is imported, so that coverage guides the search.
-with atheris.instrument_imports(include=["kdml._io", "kdml._table", "kdml._cases", "kdml._core"]):
+FOLLOWED = ["_io", "_table", "_storage", "_cases", "_learners", "_core"]
+with atheris.instrument_imports(include=[f"kdml.{part}" for part in FOLLOWED]):
     from kdml import KDMLClassifier, KDMLRegressor, load, read_table
     from kdml.exceptions import ReadError
 
@@ -43,6 +44,11 @@ K5,$7,2%,1 Mar 2024,0:10,Bath,ja
 K6,$8,3%,2024-03,0:20,York,nein
 Total,,18.5%,,,,
 """
+DIALECTS = [
+    b'item,born,time,Bewilligt\n"27\\" wide",14/03/41,45:00,NA\n"b",13/01/04,1:02:10,EU\n',
+    b"'year';'type';'Bewilligt'\n'2009-10';'AA';'ja'\n'2010-11';'Aa';'O\\'Neil'\n",
+    b"x y Bewilligt\n 1.5  2 ja\n 3.5  4 nein\n",
+]
 
 
 def unpack(archive: bytes) -> bytes:
@@ -67,10 +73,10 @@ def to_file(data: bytes) -> bytes:
 def table_seeds() -> list[bytes]:
     german = FIXTURES / "release1" / "loans_new.csv"
     workbook = german.with_suffix(".xlsx").read_bytes()
-    frame = read_table(german, id="Nr")[:4].assign(
+    frame = read_table(german, id="Nr", encoding="cp1252")[:4].assign(
         Bewilligt=pd.Categorical(list("abab"), ordered=True)
     )
-    texts = [UNTIDY.encode(), UNTIDY.encode("utf-16"), german.read_bytes()[:400]]
+    texts = [UNTIDY.encode(), UNTIDY.encode("utf-16"), german.read_bytes()[:400], *DIALECTS]
     return [*texts, gzip.compress(texts[0]), workbook, unpack(workbook), frame.to_parquet()]
 
 
