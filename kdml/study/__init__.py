@@ -1,4 +1,4 @@
-"""Set a method beside the paper's, on its tables or on your own (notebook your_own_method).
+"""Set a method beside the paper's, on its tables, the wide study's or your own.
 
 >>> from sklearn.preprocessing import StandardScaler
 >>> from kdml import datasets, study
@@ -9,9 +9,11 @@
 """
 
 from kdml.study.comparison import compare
+from kdml.study.knn import KNN
 from kdml.study.plotting import plot
 from kdml.study.protocol import methods
+from kdml.study.ranking import ranks
 from kdml.study.stats import summarise, versus
 from kdml.study.wide import wide_tables
 
-__all__ = ["compare", "methods", "plot", "summarise", "versus", "wide_tables"]
+__all__ = ["KNN", "compare", "methods", "plot", "ranks", "summarise", "versus", "wide_tables"]

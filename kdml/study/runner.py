@@ -7,8 +7,10 @@ backend is active, so a Dask cluster needs nothing more.
 import json
 import os
 import traceback
+import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,18 +22,31 @@ from tqdm import tqdm
 
 from kdml._core.files import replacing
 from kdml._core.threads import one_blas_thread
-from kdml.study.digest import library_digest
+from kdml.study.digest import file_digest, library_digest, own_modules
+from kdml.study.parcel import OtherCodeError
 from kdml.study.splits import Cell
 
 Values = dict[str, float]
 
 
 class Task(NamedTuple):
-    """The work for one cell. Its stored values are used again for as long as `key` is the same."""
+    """The work for one cell.
+
+    Its stored values are used again for as long as `key` is the same, and with no key they are not
+    stored. With `own_code`, the files of the caller's modules must be the same too.
+    """
 
     cell: Cell
     compute: Callable[[], Mapping[str, float]]
-    key: str
+    key: str | None
+    own_code: bool = False
+
+
+class _Finished(NamedTuple):
+    """A task's values, and a digest of each of the caller's files that was loaded by then."""
+
+    values: Values
+    sources: dict[str, str | None]
 
 
 class Failure(NamedTuple):
@@ -96,23 +111,38 @@ def run(
     files = {} if cache is None else _cache_files(cache, tasks, expected)
     stored = {}
     for cell, file in files.items():
-        with suppress(FileNotFoundError, ValueError):  # a damaged fold is computed again
-            stored[cell] = json.loads(file.read_bytes())
+        with suppress(FileNotFoundError, ValueError, TypeError):  # a damaged fold is computed again
+            values, sources = _Finished(**json.loads(file.read_bytes()))
+            if all(file_digest(source) == digest for source, digest in sources.items()):
+                stored[cell] = values
     yield from stored.items()
 
-    waiting = [task for task in tasks if task.cell not in stored]
+    waiting = {task.cell: task for task in tasks if task.cell not in stored}
     if not waiting:
         return
+    work = partial(_work, environment=environment, expected=expected)
     parallel = joblib.Parallel(n_jobs, return_as="generator_unordered", batch_size=1)
-    outcomes = parallel(joblib.delayed(_work)(task, environment, expected) for task in waiting)
+    outcomes = parallel(map(joblib.delayed(work), waiting.values()))
     progress = tqdm(
         outcomes, label, total=len(tasks), initial=len(stored), unit="fold", disable=label is None
     )
     for cell, outcome in progress:
-        if files and not isinstance(outcome, Failure):
+        if outcome is None:
+            warnings.warn(
+                f"The workers cannot import the code of {cell.method!r} as this process holds it, "
+                "so its folds run here. If you have edited a module, reload it. On a cluster, "
+                "give each worker the same file.",
+                stacklevel=3,
+            )
+            _, outcome = work(waiting[cell])
+        assert outcome is not None  # this process always holds its own code
+        if isinstance(outcome, Failure):
+            yield cell, outcome
+            continue
+        if cell in files:
             with replacing(files[cell]) as draft:
-                draft.write(json.dumps(outcome).encode())
-        yield cell, outcome
+                draft.write(json.dumps(outcome._asdict()).encode())
+        yield cell, outcome.values
 
 
 def evaluate(compute: Callable[[], Mapping[str, float]]) -> Values:
@@ -135,19 +165,25 @@ def _cache_files(
 ) -> dict[Cell, Path]:
     folder = Path(cache).expanduser()
     folder.mkdir(parents=True, exist_ok=True)
-    return {task.cell: folder / f"{joblib.hash((environment, task.key))}.json" for task in tasks}
+    keys = {task.cell: task.key for task in tasks if task.key}
+    return {cell: folder / f"{joblib.hash((environment, key))}.json" for cell, key in keys.items()}
 
 
 def _work(
     task: Task, environment: Callable[[], str], expected: str
-) -> tuple[Cell, Values | Failure]:
+) -> tuple[Cell, _Finished | Failure | None]:
+    """Run a task. The outcome is None if this worker lacks the caller's own code."""
     if environment() != expected:
         raise RuntimeError(
             "A worker has other code, data or library versions than the process that started "
             "the run. Give it the same ones, and restart it."
         )
     try:
-        return task.cell, evaluate(task.compute)
+        values = evaluate(task.compute)
+    except OtherCodeError:
+        return task.cell, None
     except Exception as error:
         cause = f"{type(error).__name__}: {error}"
         return task.cell, Failure(task.cell, cause, traceback.format_exc())
+    files = own_modules().values() if task.own_code and task.key else ()
+    return task.cell, _Finished(values, {file: file_digest(file) for file in files})

@@ -1,5 +1,6 @@
 """What a fitted method is judged by: its error, a measure of retrieval, or any scorer."""
 
+import inspect
 import re
 from collections.abc import Callable
 from functools import partial
@@ -38,9 +39,7 @@ class Scoring(NamedTuple):
 def get_scoring(scoring: str | Callable[..., float]) -> Scoring:
     """Return the `Scoring` that an argument of `kdml.study.compare` stands for."""
     if callable(scoring):
-        if getattr(scoring, "__module__", "").startswith("sklearn.metrics") and hasattr(
-            scoring, "__name__"
-        ):
+        if inspect.isfunction(scoring) and scoring.__module__.startswith("sklearn.metrics"):
             raise TypeError(f"scoring is a metric. Give make_scorer({scoring.__name__}) instead.")
         return Scoring("score", partial(_by_scorer, scoring))
     if scoring == ERROR:

@@ -14,6 +14,7 @@ from sklearn.model_selection import train_test_split
 
 from kdml import datasets
 from kdml._core.folds import make_folds
+from kdml.study.scoring import Fold, error
 
 
 class Cell(NamedTuple):
@@ -94,6 +95,4 @@ def error_rate(
 ) -> float:
     """Fit `model` on X and y, and return the % of the test rows that it gets wrong."""
     model.fit(X, y)
-    labels = np.asarray(y_test)
-    predicted = np.reshape(model.predict(X_test), labels.shape)  # some classifiers give a column
-    return 100 * float(np.mean(predicted != labels))
+    return error(model, Fold(X, y, X_test, y_test))

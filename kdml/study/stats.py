@@ -1,7 +1,8 @@
-"""Means, and paired comparisons that allow for overlapping folds.
+"""Means, and paired comparisons on one table and across tables.
 
-Folds share training rows, so their errors are correlated and a plain t test is far too sure of
-itself. Nadeau and Bengio (2003) replace the variance of a mean of J differences, s^2 / J, with
+A claim about tables in general takes the table as its unit. Within a table, folds share training
+rows, so their errors are correlated and a plain t test is far too sure of itself. Nadeau and Bengio
+(2003) replace the variance of a mean of J differences, s^2 / J, with
 s^2 (1 / J + n_test / n_train).
 """
 
@@ -12,9 +13,11 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import stats
 
+from kdml.study.scoring import ERROR
 from kdml.study.splits import parse_protocol
 
 ALL_TABLES = "all tables"
+DIGITS = 5  # scores that agree to this many decimals are equal, as stored ones are rounded
 
 
 class Difference(NamedTuple):
@@ -37,15 +40,20 @@ class _Mean(NamedTuple):
     dof: float
 
 
-def summarise(folds: pd.DataFrame, value: str = "error") -> pd.DataFrame:
-    """Return each method's mean error on each table, with its standard deviation.
+def score_column(folds: pd.DataFrame) -> str:
+    """Return the name of the score in some folds: "error", or else the first after ``fold``."""
+    return ERROR if ERROR in folds else folds.columns[folds.columns.get_loc("fold") + 1]
+
+
+def summarise(folds: pd.DataFrame, value: str | None = None) -> pd.DataFrame:
+    """Return each method's mean score on each table, with its standard deviation.
 
     Parameters
     ----------
     folds : DataFrame
         As `compare` returns it. If it has a column ``protocol``, so has the result.
-    value : str
-        The column to summarise.
+    value : str or None
+        The column to summarise, if it is not the score.
 
     Returns
     -------
@@ -54,6 +62,7 @@ def summarise(folds: pd.DataFrame, value: str = "error") -> pd.DataFrame:
         the folds of one cross-validation, as papers print it, pooled over the repeats. With one
         fold to a repeat, it is taken between the repeats.
     """
+    value = value or score_column(folds)
     names = [name for name in ("protocol", "dataset", "method") if name in folds]
     rows = []
     for keys, group in folds.groupby(names, sort=False):
@@ -64,7 +73,7 @@ def summarise(folds: pd.DataFrame, value: str = "error") -> pd.DataFrame:
 
 
 def versus(folds: pd.DataFrame, baseline: str) -> pd.DataFrame:
-    """Return each method's error minus a baseline's, paired fold by fold.
+    """Return each method's score minus a baseline's, paired fold by fold.
 
     Parameters
     ----------
@@ -76,11 +85,14 @@ def versus(folds: pd.DataFrame, baseline: str) -> pd.DataFrame:
     Returns
     -------
     DataFrame
-        The columns ``method, dataset, difference, low, high, p``. A negative difference favours
-        the method. ``low`` and ``high`` bound its 95% interval, which allows for overlapping folds
-        (Nadeau and Bengio, 2003), and ``p`` is not adjusted for the number of lines. Each method
-        has a line for each table that it shares with the baseline, and then one for their mean,
-        whose dataset is "all tables".
+        The columns ``method, dataset, difference, low, high, p, wins, losses``. A negative
+        difference in error favours the method, as does a positive one in any other score. ``low``
+        and ``high`` bound its 95% interval, and ``p`` is not adjusted for the number of lines.
+
+        Each method has a line for each table that it shares with the baseline. Its interval allows
+        for overlapping folds (Nadeau and Bengio, 2003), and it counts the folds won and lost. Then
+        comes the line "all tables", whose unit is the table: a t test of the tables' means, and
+        the tables won and lost. With only one table, it repeats that table's line.
     """
     names = folds["method"].unique().tolist()
     if baseline not in names:
@@ -89,15 +101,45 @@ def versus(folds: pd.DataFrame, baseline: str) -> pd.DataFrame:
             "call compare(methods() | mine)."
         )
     tables = {name: set(group["dataset"]) for name, group in folds.groupby("method", sort=False)}
+    score = score_column(folds)
     rows = []
     for name in names:
         shared = folds[folds["dataset"].isin(tables[name] & tables[baseline])]
         if name == baseline or shared.empty:
             continue
-        for line in difference_by_table(shared, name, baseline).itertuples():
-            rows.append((name, *line))
-        rows.append((name, ALL_TABLES, *mean_difference(shared, name, baseline)))
-    return pd.DataFrame(rows, columns=["method", "dataset", *Difference._fields])
+        paired = _paired(shared, name, baseline, score)
+        for table, (differences, test_share) in paired.items():
+            line = (*corrected_t(differences, test_share), *wins_and_losses(differences, score))
+            rows.append((name, table, *line))
+        if len(paired) > 1:
+            means = [differences.mean() for differences, _ in paired.values()]
+            line = (*t_test(means), *wins_and_losses(means, score))
+        rows.append((name, ALL_TABLES, *line))
+    return pd.DataFrame(rows, columns=["method", "dataset", *Difference._fields, "wins", "losses"])
+
+
+def table_means(folds: pd.DataFrame, value: str = ERROR) -> pd.DataFrame:
+    """Return the mean scores of one protocol, with a row for each table and a column per method."""
+    if "protocol" in folds and (folds.groupby("dataset")["protocol"].nunique() > 1).any():
+        raise ValueError("The folds mix several protocols. Select one.")
+    means = folds.groupby(["dataset", "method"], observed=True)[value].mean().unstack()
+    return means.loc[folds["dataset"].unique(), folds["method"].unique()]
+
+
+def wins_and_losses(differences: ArrayLike, score: str = ERROR) -> tuple[int, int]:
+    """Count the differences in a score that favour the first method, and the second."""
+    gains = np.round(np.asarray(differences), DIGITS) * (-1 if score == ERROR else 1)
+    return int(np.sum(gains > 0)), int(np.sum(gains < 0))
+
+
+def t_test(differences: ArrayLike) -> Difference:
+    """Judge independent paired differences, such as one from each table."""
+    return corrected_t(differences, test_share=0)
+
+
+def across_tables(folds: pd.DataFrame, a: str, b: str, value: str = ERROR) -> Difference:
+    """Return method `a` minus method `b` on tables in general, of which these are a sample."""
+    return t_test([differences.mean() for differences, _ in _paired(folds, a, b, value).values()])
 
 
 def corrected_t(differences: ArrayLike, test_share: float) -> Difference:
@@ -105,7 +147,7 @@ def corrected_t(differences: ArrayLike, test_share: float) -> Difference:
     return _t_test(_corrected_mean(differences, test_share))
 
 
-def difference_by_table(folds: pd.DataFrame, a: str, b: str, value: str = "error") -> pd.DataFrame:
+def difference_by_table(folds: pd.DataFrame, a: str, b: str, value: str = ERROR) -> pd.DataFrame:
     """Return method `a` minus method `b` on each table, for the folds of one protocol.
 
     The index is the table, and the columns are those of `Difference`.
@@ -115,10 +157,11 @@ def difference_by_table(folds: pd.DataFrame, a: str, b: str, value: str = "error
     return pd.DataFrame([_t_test(mean) for mean in means.values()], index=index)
 
 
-def mean_difference(folds: pd.DataFrame, a: str, b: str, value: str = "error") -> Difference:
+def mean_difference(folds: pd.DataFrame, a: str, b: str, value: str = ERROR) -> Difference:
     """Return method `a` minus method `b`, averaged over the tables.
 
-    The interval speaks of these tables, taken as independent, and not of tables in general.
+    The interval speaks of these tables, taken as independent, and not of tables in general:
+    `across_tables` does that.
     """
     means, variances, dofs = np.array(list(_paired_means(folds, a, b, value).values())).T
     total = variances.sum()
@@ -143,19 +186,26 @@ def holm(p: ArrayLike) -> np.ndarray:
 
 def _paired_means(folds: pd.DataFrame, a: str, b: str, value: str) -> dict[str, _Mean]:
     """Return, for each table, the mean of `a` minus `b` over the folds that they share."""
+    paired = _paired(folds, a, b, value)
+    return {table: _corrected_mean(*pair) for table, pair in paired.items()}
+
+
+def _paired(folds: pd.DataFrame, a: str, b: str, value: str) -> dict[str, tuple[np.ndarray, float]]:
+    """Return, for each table, `a` minus `b` on each fold, and the share of rows in a fold."""
     folds = folds[folds["method"].isin([a, b])]
     missing = {a, b} - set(folds["method"])
     if missing:
         raise ValueError(f"There are no folds of {sorted(missing)}.")
-    means = {}
+    paired = {}
     for name, group in folds.groupby("dataset", sort=False):
         test_share = _test_share(str(name), group)
         by_method = group.pivot(index=["repeat", "fold"], columns="method", values=value)
         by_method = by_method.reindex(columns=list({a, b}))
         if by_method.isna().any(axis=None):
             raise ValueError(f"{a} and {b} were not run on the same folds of {name}.")
-        means[str(name)] = _corrected_mean(by_method[a] - by_method[b], test_share)
-    return means
+        differences = (by_method[a] - by_method[b]).to_numpy()
+        paired[str(name)] = np.where(differences.round(DIGITS), differences, 0.0), test_share
+    return paired
 
 
 def _test_share(table: str, folds: pd.DataFrame) -> float:
