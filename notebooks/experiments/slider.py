@@ -62,5 +62,7 @@ def animate(figures: Iterable[Figure], milliseconds: int = 200) -> None:
     palette = pictures[0].quantize(_N_COLOURS, Image.Quantize.FASTOCTREE)
     first, *rest = (p.quantize(palette=palette, dither=Image.Dither.NONE) for p in pictures)
     durations = [_PAUSE, *[milliseconds] * (len(rest) - 1), _PAUSE]
-    gif = _encode(first, format="gif", save_all=True, append_images=rest, duration=durations, loop=0)
+    gif = _encode(
+        first, format="gif", save_all=True, append_images=rest, duration=durations, loop=0
+    )
     display({"image/gif": gif, "text/plain": "<Animation>"}, raw=True)

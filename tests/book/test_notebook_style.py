@@ -10,11 +10,13 @@ import pytest
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_output
 
 FOLDER = Path(__file__).parents[2] / "notebooks"
-NOTEBOOKS = sorted(FOLDER.glob("*.ipynb"))
-CHAPTERS_OF_METHOD = [*range(1, 8), 16, 17, 20]
+NOTEBOOKS = sorted([*FOLDER.glob("*.ipynb"), *FOLDER.glob("guide/*.ipynb")])
+FIRST_PAGE, *CHAPTERS = sorted(FOLDER.glob("[0-9]*.ipynb"))
+SYLLABUS = (FOLDER / "syllabus.md").read_text(encoding="utf-8")
 BIBLIOGRAPHY = (FOLDER / "bibliography.md").read_text(encoding="utf-8")
-SOURCES = {name.lower().replace(" ", "-") for name in re.findall(r"### (.+)", BIBLIOGRAPHY)}
+SOURCES = {name.replace(" ", "-") for name in re.findall(r"### (.+)", BIBLIOGRAPHY)}
 PICTURE = new_output("display_data", {"image/png": ""})
+EXPLANATION = r"# (?!Solution \(click)"  # a comment, other than the cover of a folded solution
 CAPTION = new_markdown_cell("**Figure.** What it shows.")
 
 each_notebook = pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
@@ -33,7 +35,8 @@ def tags(cell):
 
 
 def draws(cell):
-    return any("image/png" in output.get("data", {}) for output in cell.get("outputs", []))
+    kinds = {kind for output in cell.get("outputs", []) for kind in output.get("data", {})}
+    return bool(kinds & {"image/png", "image/gif"})
 
 
 def printed(cell):
@@ -47,7 +50,7 @@ def is_only_checks(cell):
     tree = ast.parse(cell.source)
     if any(isinstance(node, ast.FunctionDef) for node in tree.body):
         return False
-    return len(re.findall(r"^\s*assert", cell.source, flags=re.MULTILINE)) >= 3
+    return len(re.findall(r"^\s*(assert|expect)", cell.source, flags=re.MULTILINE)) >= 3
 
 
 def lapses(cells):
@@ -63,7 +66,7 @@ def lapses(cells):
             "prints True or False": re.search(r"\b(True|False)$", printed(cell), re.MULTILINE),
             "no solution": cell.source.startswith("**Exercise") and not solved,
             "no answer": "solution" in tags(cell) and not (cell.outputs or "assert" in cell.source),
-            "no explanation": "solution" in tags(cell) and "# " not in cell.source,
+            "no explanation": "solution" in tags(cell) and not re.search(EXPLANATION, cell.source),
             "calls a chapter a notebook": re.search(r"[Nn]otebook \d", cell.source),
         }
         found += [(number, lapse) for lapse, broken in rules.items() if broken]
@@ -95,9 +98,8 @@ def test_each_lapse_is_noticed(chapter, expected):
     assert [lapse for _, lapse in lapses(chapter)] == expected
 
 
-@pytest.mark.parametrize("number", CHAPTERS_OF_METHOD)
-def test_a_chapter_of_the_method_ends_with_two_to_four_exercises(number):
-    (path,) = FOLDER.glob(f"{number:02}_*.ipynb")
+@pytest.mark.parametrize("path", CHAPTERS, ids=lambda path: path.stem)
+def test_a_chapter_ends_with_two_to_four_exercises(path):
     text = prose(cells(path))
     assert re.findall(r"^## .*", text, flags=re.MULTILINE)[-1] == "## Exercises"
     numbers = "".join(re.findall(r"^\*\*Exercise (\d)\.\*\*", text, flags=re.MULTILINE))
@@ -110,20 +112,26 @@ def test_a_chapter_cites_sources_that_the_bibliography_has(path):
 
 
 def test_each_source_in_the_bibliography_is_cited():
-    text = "\n".join(prose(cells(path)) for path in NOTEBOOKS)
+    text = "\n".join(prose(cells(path)) for path in NOTEBOOKS) + SYLLABUS
     assert SOURCES - set(re.findall(r"bibliography\.md#([\w-]+)", text)) == set()
 
 
-def test_the_chapters_are_numbered_in_order_and_the_first_page_lists_them():
-    first_page = prose(cells(NOTEBOOKS[0]))
-    for number, path in enumerate(NOTEBOOKS[1:], start=1):
+def test_the_chapters_are_numbered_in_order_and_the_syllabus_lists_them():
+    for number, path in enumerate(CHAPTERS, start=1):
         assert path.name.startswith(f"{number:02}_")
         assert cells(path)[0].source.startswith(f"# {number}. ")
-        assert re.search(rf"\[{number}\. [^]]+\]\({path.name}\)", first_page)
+        assert re.search(rf"\[{number}\. [^]]+\]\({path.name}\)", SYLLABUS)
+
+
+def test_the_hours_of_the_syllabus_add_up():
+    hours = re.findall(r"\| (\d+) \| (\d+) \|$", SYLLABUS, flags=re.MULTILINE)
+    lectures, study = (sum(map(int, column)) for column in zip(*hours, strict=True))
+    assert len(hours) == len(CHAPTERS)
+    assert f"| **{lectures}** | **{study}** |" in SYLLABUS
 
 
 def test_the_first_page_runs_the_whole_method_in_about_sixty_lines_without_the_package():
-    page = cells(NOTEBOOKS[0])
+    page = cells(FIRST_PAGE)
     method = [cell.source for cell in page if "whole-method" in tags(cell)]
     lines = [line for source in method for line in source.splitlines() if line]
     assert 50 <= len(lines) <= 65

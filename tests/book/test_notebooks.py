@@ -1,19 +1,24 @@
 """The book is whole: no equation is missing, and the stored outputs are fit to publish."""
 
 import ast
+import base64
 import csv
 import inspect
+import io
 import json
 import pkgutil
 import re
 from pathlib import Path
 
 import pytest
+from PIL import Image
 
 import kdml.paper
+from experiments.prose import expect
 
 FOLDER = Path(__file__).parents[2] / "notebooks"
-NOTEBOOKS = sorted(FOLDER.glob("*.ipynb"))
+NOTEBOOKS = sorted([*FOLDER.glob("*.ipynb"), *FOLDER.glob("guide/*.ipynb")])
+MANUAL_WORDS = 8500
 with (FOLDER / "equations.csv").open(encoding="utf-8", newline="") as file:
     EQUATIONS = list(csv.DictReader(file))
 
@@ -125,11 +130,22 @@ def test_the_table_in_the_docstring_of_kdml_paper_agrees_with_the_index():
     assert documented == indexed
 
 
-def test_kdml_paper_exports_what_the_notebooks_import_and_no_more():
+def test_the_notebooks_import_only_what_kdml_paper_exports_and_describes():
     names = {name for path in NOTEBOOKS for name in imported(code(path))}
     used = {name.removeprefix("kdml.paper.") for name in names if name.startswith("kdml.paper")}
-    assert used == set(kdml.paper.__all__)
-    assert [name for name in used if f"`{name}" not in kdml.paper.__doc__] == []
+    assert used - set(kdml.paper.__all__) == set()
+    assert [name for name in kdml.paper.__all__ if f"`{name}" not in kdml.paper.__doc__] == []
+
+
+def test_each_file_of_kdml_paper_is_built_by_a_chapter():
+    text = "\n".join(prose(path) for path in FOLDER.glob("[01][0-9]_*.ipynb"))
+    files = Path(kdml.paper.__file__).parent.glob("[a-z]*.py")
+    assert [file.name for file in files if f"paper/{file.name}" not in text] == []
+
+
+def test_the_manual_is_short():
+    pages = [FOLDER.parent / "README.md", *FOLDER.parent.glob("docs/*.md")]
+    assert sum(len(page.read_text(encoding="utf-8").split()) for page in pages) <= MANUAL_WORDS
 
 
 @pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
@@ -158,18 +174,27 @@ def test_a_notebook_is_run_and_clean(path):
 
 @pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
 def test_a_notebook_links_to_chapters_that_exist(path):
-    linked = re.findall(r"\]\((\w+\.ipynb)", prose(path))
-    assert [name for name in linked if not (FOLDER / name).exists()] == []
+    linked = re.findall(r"\]\(([\w./]+\.ipynb)", prose(path))
+    assert [name for name in linked if not (path.parent / name).exists()] == []
 
 
-@pytest.mark.parametrize(("name", "symbol"), [("02_features", "h"), ("04_sdp", "mu")])
-def test_a_live_slider_stays_out_of_the_book_and_a_stored_one_stands_in(name, symbol):
-    code = [cell for cell in cells(FOLDER / f"{name}.ipynb") if cell["cell_type"] == "code"]
-    slider = re.compile(rf"interactive\(\w+, {symbol}=\w+Slider")
-    (place,) = (n for n, cell in enumerate(code) if slider.search("".join(cell["source"])))
-    assert "remove-cell" in code[place]["metadata"]["tags"]
-    (stored,) = code[place - 1]["outputs"]
-    assert "".join(stored["data"]["text/html"]).count("<img") > 10
+def test_the_animation_of_lmnn_is_small_and_moves():
+    outputs = [out for cell in cells(FOLDER / "03_lmnn.ipynb") for out in cell.get("outputs", [])]
+    (gif,) = (out["data"]["image/gif"] for out in outputs if "image/gif" in out.get("data", {}))
+    assert len(gif) < 300_000
+    assert Image.open(io.BytesIO(base64.b64decode(gif))).n_frames >= 20
+
+
+def test_a_false_statement_of_the_text_is_a_note_for_a_reader_and_an_error_for_the_runner(
+    monkeypatch, capsys
+):
+    monkeypatch.delenv("KDML_WRITE_RESULTS", raising=False)
+    expect(True, "it rises")
+    expect(False, "it falls")
+    assert capsys.readouterr().out == "With your settings, it is no longer true that it falls.\n"
+    monkeypatch.setenv("KDML_WRITE_RESULTS", "1")
+    with pytest.raises(AssertionError, match="it falls"):
+        expect(False, "it falls")
 
 
 @pytest.mark.parametrize(

@@ -21,7 +21,7 @@ def write(path, source, tags=()):
     return path
 
 
-def test_a_reader_waits_for_its_table_and_a_failure_changes_nothing(tmp_path):
+def test_a_reader_waits_for_its_table_and_a_failure_changes_nothing(tmp_path, capsys):
     # The comments stand for the calls by which the runner knows who needs whom.
     writing = 'import time; time.sleep(1); open("t", "w").write("7")  # results.save_table("t")'
     reading = 'print(open("t").read())  # results.read_table("t"), results.save_table("u")'
@@ -35,9 +35,12 @@ def test_a_reader_waits_for_its_table_and_a_failure_changes_nothing(tmp_path):
     assert cell.outputs[0].text == "7\n"
     assert cell.metadata["jupyter"] == {"source_hidden": True, "outputs_hidden": True}
     assert failing.read_bytes() == before
+    assert "[2/3] reader.ipynb ran" in capsys.readouterr().out
 
 
-def test_the_first_page_waits_for_the_verdicts():
-    needs = run_notebooks.prerequisites(sorted(FOLDER.glob("*.ipynb")))
-    assert FOLDER / "13_claims.ipynb" in needs[FOLDER / "00_start_here.ipynb"]
+def test_the_verdicts_wait_for_their_evidence_and_the_first_page_for_everything():
+    first_page, *others = sorted(FOLDER.glob("*.ipynb"))
+    needs = run_notebooks.prerequisites([first_page, *others])
+    assert needs[first_page] == set(others)
+    assert FOLDER / "04_bandwidths.ipynb" in needs[FOLDER / "11_verdicts.ipynb"]
     assert needs[FOLDER / "01_neighbours.ipynb"] == set()
