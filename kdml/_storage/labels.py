@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Callable
 from contextlib import suppress
 from decimal import Decimal
+from importlib.util import find_spec
 from typing import Any
 from uuid import UUID
 from zoneinfo import ZoneInfo
@@ -142,8 +143,12 @@ def _unpack_level(packed: Header) -> pd.Index:
             return times.tz_localize("UTC").tz_convert(ZoneInfo(zone))
         return times.tz_localize("UTC")
     values = np.fromiter(map(unpack_value, packed["values"]), object)
+    as_objects = pd.Index(values, dtype=object, tupleize_cols=False)
     if packed["dtype"] == "object":
-        return pd.Index(values, dtype=object, tupleize_cols=False)
+        return as_objects
+    if packed["dtype"].endswith("[pyarrow]") and not find_spec("pyarrow"):
+        # With a gap, pandas would round whole numbers to floats.
+        return as_objects if as_objects.hasnans else as_objects.infer_objects()
     return pd.Index(values.tolist(), dtype=packed["dtype"], tupleize_cols=False)
 
 

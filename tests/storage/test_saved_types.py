@@ -1,6 +1,7 @@
 """Whatever `save` accepts, `load` opens whole: every type of row label, class and column."""
 
 import datetime as dt
+import sys
 from pathlib import Path
 from zoneinfo import ZoneInfo
 
@@ -120,6 +121,17 @@ def test_classes(tmp_path, labels):
     assert loaded.classes_.dtype == model.classes_.dtype
     assert loaded.predict(X).tolist() == model.predict(X).tolist()
     assert loaded.score(X, labels.to_series()) == model.score(X, labels.to_series())
+
+
+@pytest.mark.parametrize("last", [7, None])
+def test_arrow_labels_open_where_pyarrow_is_not_installed(last, tmp_path, monkeypatch):
+    labels = [2**62 + row for row in range(N - 1)] + [last]
+    X = pd.DataFrame(np.arange(N) / 2, pd.Index(labels, dtype="int64[pyarrow]"))
+    kdml.KDMLClassifier().fit(X, np.arange(N) // 3).save(tmp_path / "model.kdml")
+    monkeypatch.setitem(sys.modules, "pyarrow", None)
+    index = kdml.load(tmp_path / "model.kdml").casebook_.labels
+    assert index.tolist() == labels
+    assert isinstance(index.dtype, np.dtype)
 
 
 def test_the_release_saved_time_zones_that_it_could_not_open(tmp_path):
