@@ -96,7 +96,6 @@ def _read_text(text: str) -> pd.DataFrame:
         header=None,
         na_values="?",
         keep_default_na=False,
-        float_precision="round_trip",
     )
     return X.rename(columns=lambda position: f"x{position + 1}")
 
@@ -111,5 +110,5 @@ def _sample(X: pd.DataFrame, y: pd.Series, max_rows: int | None) -> tuple[pd.Dat
 def digest(X: pd.DataFrame, y: ArrayLike) -> str:
     """Return a digest of a table's cells, kinds and classes, the same under any pandas."""
     kinds = [dtype.name == "category" for dtype in X.dtypes]
-    cells = X.to_csv(index=False, header=False, lineterminator="\n")
+    cells = X.to_csv(index=False, header=False, float_format="%.10g", lineterminator="\n")
     return hashlib.sha256(repr((cells, kinds, np.asarray(y).tolist())).encode()).hexdigest()[:12]

@@ -5,9 +5,11 @@ import os
 import pkgutil
 import signal
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module
+from types import ModuleType
 
 import joblib
 
@@ -53,6 +55,15 @@ def workers(n_jobs: int, scheduler: str | None) -> Iterator[None]:
             yield
 
 
+def run_in_turn(modules: dict[str, ModuleType]) -> None:
+    """Run some experiments, and say how far they have come. Each grid shows a bar of its own."""
+    started = time.perf_counter()
+    for number, (name, module) in enumerate(modules.items(), start=1):
+        minutes = (time.perf_counter() - started) / 60
+        print(f"Experiment {number} of {len(modules)}: {name}, after {minutes:.1f} min", flush=True)
+        module.main()
+
+
 def main() -> None:
     parser = make_parser()
     options = parser.parse_args()
@@ -66,8 +77,7 @@ def main() -> None:
         SELECTION.set(Selection(methods=[]))
     try:
         with workers(options.jobs, os.environ.get("KDML_DASK")):
-            for module in modules:
-                module.main()
+            run_in_turn(dict(zip(options.names, modules, strict=True)))
     except KeyboardInterrupt:
         sys.stderr.write("\nStopped. Finished folds are kept: run this again to resume.\n")
         sys.exit(128 + signal.SIGINT)
