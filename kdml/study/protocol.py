@@ -26,6 +26,7 @@ PROTOCOLS = ("5-fold", "10-fold")  # as the printed standard deviations suggest,
 REPEATS = 3  # of the five folds
 K = 3  # voters, and targets
 MU = 0.5
+ROUNDS = 5  # of Algorithm 1, at most
 SEED = 0  # of ITML's pairs, of k-means and of Algorithm 1's validation split
 
 
@@ -58,7 +59,7 @@ def kdml(kind: str, criterion: str = "training") -> KDML:
         **settings,
         learner=lmnn(),
         criterion=criterion,
-        max_rounds=5,
+        max_rounds=ROUNDS,
         max_samples=40_000,
         random_state=SEED,
     )
