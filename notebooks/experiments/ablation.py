@@ -11,6 +11,7 @@ from sklearn.pipeline import FeatureUnion, Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler, TargetEncoder
 
 from experiments import results, table2
+from experiments.baselines.random_targets import RandomTargetLMNN
 from experiments.baselines.vdm import ValueDifference
 from experiments.drawing import MAPS, in_words
 from experiments.grid import Grid
@@ -24,9 +25,10 @@ PROTOCOL = "5-fold"
 PASSES = ", 3 passes"
 FIXED = ("Silverman_P", "Silverman_S", "Silverman_E")
 IN_PASSES = tuple(name + PASSES for name in ("LMNN", "Standardised+LMNN", "Silverman_E"))
+RANDOM = "LMNN, random targets"
 METHODS = (
     *("Standardised", "Standardised+LMNN", "Features_P", "Features_S", "Features_E"),
-    *(*FIXED, "Silverman_S+raw", "VDM", "Target+NCA", "Forest", *IN_PASSES),
+    *(*FIXED, "Silverman_S+raw", "VDM", "Target+NCA", "Forest", RANDOM, *IN_PASSES),
 )
 BORROWED = "LMNN, targets from the features"  # runs on the categorical tables only
 # With no numerical column there is nothing to standardise and no bandwidth to learn, so on those
@@ -76,6 +78,8 @@ def model(method: str) -> Pipeline:
             steps = [one_hot(scale=True)]
         case ["LMNN"]:
             steps = [one_hot(), lmnn]
+        case ["LMNN, random targets"]:
+            steps = [one_hot(), RandomTargetLMNN()]
         case ["Standardised+LMNN"]:
             steps = [one_hot(scale=True), lmnn]
         case ["Features", kind]:

@@ -10,6 +10,7 @@ from scipy.spatial.distance import cdist
 from sklearn.base import TransformerMixin
 from sklearn.pipeline import Pipeline, make_pipeline
 
+from experiments.baselines.listing import Listing, as_printed, optimal_lmnn
 from experiments.grid import Grid
 from kdml import KDML
 from kdml.paper.ties import majority_vote
@@ -20,8 +21,12 @@ from kdml.study.splits import Cell, cells
 RADII = np.array([1.0, 1.05])
 N_TRAIN = 100
 N_TEST = 400
-LAYOUTS = ("interleaved", "scattered")
-METHODS = ("Euclidean", "LMNN", *paper.TRAINING, *paper.HELD_OUT)
+# The most by which a training point leaves its even place, as a share of the spacing.
+MOVES = {"interleaved": 0.0, "moved by 0.1": 0.1, "moved by 0.25": 0.25, "moved by 0.5": 0.5}
+LAYOUTS = (*MOVES, "scattered")
+AS_PRINTED = "KDML_P, as printed"
+METHODS = ("Euclidean", "LMNN", *paper.TRAINING, AS_PRINTED, *paper.HELD_OUT)
+UNEVEN_METHODS = ("Euclidean", "KDML_P")  # only these run on the other layouts
 ROUNDS = 4  # the paper reaches 0% "in just four major iterations"
 SEEDS = 40
 
@@ -39,11 +44,14 @@ def draw(layout: str, seed: int) -> Sample:
     """Return points on the two circles. The test points lie at random angles.
 
     "interleaved" spaces the training points evenly and alternates the circles, so that each
-    one's nearest neighbour is of the other class. "scattered" puts them at random angles too.
+    one's nearest neighbour is of the other class. The other `MOVES` then shift each point along
+    its circle at random, and "scattered" puts them all at random angles.
     """
-    angles = np.random.default_rng(seed).uniform(0, 2 * np.pi, N_TRAIN + N_TEST)
-    if layout == "interleaved":
-        angles[:N_TRAIN] = angles[0] + np.linspace(0, 2 * np.pi, N_TRAIN, endpoint=False)
+    rng = np.random.default_rng(seed)
+    angles = rng.uniform(0, 2 * np.pi, N_TRAIN + N_TEST)
+    if layout in MOVES:
+        places = np.arange(N_TRAIN) + MOVES[layout] * rng.uniform(-1, 1, N_TRAIN)
+        angles[:N_TRAIN] = angles[0] + places * (2 * np.pi / N_TRAIN)
     y = np.arange(len(angles)) % 2
     X = RADII[y, None] * np.c_[np.cos(angles), np.sin(angles)]
     return Sample(X[:N_TRAIN], y[:N_TRAIN], X[N_TRAIN:], y[N_TRAIN:])
@@ -75,9 +83,27 @@ def mapped(model: Pipeline | TransformerMixin, sample: Sample) -> Sample:
     return sample._replace(X=model.transform(sample.X), X_test=model.transform(sample.X_test))
 
 
+def printed_run(sample: Sample) -> dict[str, float]:
+    """Score Algorithm 1 to the letter: with the printed gradient, steps in h, and no last fit."""
+    features = paper.features("P").fit(sample.X, sample.y)
+    phi = features.feature_map_
+    listing = Listing(phi, sample.X, sample.y, optimal_lmnn, printed_gradient=True)
+    path, _ = zip(*as_printed(listing, features.bandwidths_, ROUNDS), strict=True)
+    Z = phi.features(sample.X, path[-1]) @ listing.L.T
+    Z_test = phi.features(sample.X_test, path[-1]) @ listing.L.T
+    held_out, training = errors(Z, sample.y, Z_test, sample.y_test)
+    return {"error": held_out, "train": training} | _travel(path[0], path[-1], len(path) - 1)
+
+
+def _travel(start: np.ndarray, end: np.ndarray, n_rounds: int) -> dict[str, float]:
+    return {"rounds": n_rounds, "h_ratio": np.exp(np.log(end / start).mean())}
+
+
 def compute(cell: Cell) -> dict[str, float]:
     """Return the held-out and training errors and, for KDML, those at Silverman's bandwidths."""
     sample = draw(cell.dataset, cell.repeat)
+    if cell.method == AS_PRINTED:
+        return printed_run(sample)
     if cell.method == "LMNN":
         sample = mapped(paper.lmnn().fit(sample.X, sample.y), sample)
     if not cell.method.startswith("KDML"):
@@ -95,12 +121,16 @@ def compute(cell: Cell) -> dict[str, float]:
         "train": training,
         "start": held_out_at_start,
         "start_train": training_at_start,
-        "rounds": len(path) - 1,
-        "h_ratio": np.exp(np.log(model.bandwidths_ / path[0]).mean()),
-    }
+    } | _travel(path[0], model.bandwidths_, len(path) - 1)
 
 
-GRID = Grid("circles", compute, cells(LAYOUTS, METHODS, [f"{N_TRAIN}/{N_TEST}"], SEEDS))
+PROTOCOL = f"{N_TRAIN}/{N_TEST}"
+GRID = Grid(
+    "circles",
+    compute,
+    cells(LAYOUTS[:1], METHODS, [PROTOCOL], SEEDS)
+    + cells(LAYOUTS[1:], UNEVEN_METHODS, [PROTOCOL], SEEDS),
+)
 
 
 def main() -> None:

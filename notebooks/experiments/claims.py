@@ -25,6 +25,7 @@ SETTINGS: dict[str, dict[str, float]] = {
     "mu=0.8": {"mu": 0.8},
     "1 target": {"n_neighbors": 1},
     "7 targets": {"n_neighbors": 7},
+    "2 components": {"n_components": 2},
 }
 # These let each reading of Algorithm 1 run on, far beyond Table 2's five rounds.
 ROUNDS = {"training loss": "training", "held-out loss": "held_out"}

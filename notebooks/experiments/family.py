@@ -1,6 +1,7 @@
-"""Each metric learner with and without density features, on the paper's tables (chapter 5)."""
+"""Each metric learner with and without density features, on the paper's tables (chapter 9)."""
 
 import time
+import timeit
 import tracemalloc
 
 import numpy as np
@@ -41,6 +42,9 @@ RIVALS = ("SVM", "forest", "naive Bayes")
 METHODS = (*LEARNERS, *(name + FEATURES for name in LEARNERS), *WIDTHS, *FIXED, *RIVALS)
 SIZES = (500, 1000, 2000, 4000)  # training rows, to see how the cost grows
 _WARM_UP_ROWS = 200
+_TIMINGS = 3  # the quickest counts, since other work can only slow a fit
+# The paper names these two as partners for the features, so they get Table 2's three repeats.
+NAMED = ("ITML", "NCA")
 
 
 def model(method: str) -> Pipeline:
@@ -97,28 +101,29 @@ def cost(cell: Cell) -> dict[str, float]:
         return model(cell.method).fit(X.iloc[rows], y.iloc[rows])
 
     fit(train[:_WARM_UP_ROWS])  # loads the compiled code
-    tracemalloc.start()  # tracing slows a fit, so the timed one is another
+    tracemalloc.start()  # tracing slows a fit, so the timed ones are others
     try:
-        fit(train)
+        fitted = fit(train)
         _, peak = tracemalloc.get_traced_memory()
     finally:
         tracemalloc.stop()
-    start = time.process_time()
-    fitted = fit(train)
-    seconds = time.process_time() - start
+    timer = timeit.Timer(lambda: fit(train), timer=time.process_time)
+    seconds = min(timer.repeat(_TIMINGS, number=1))
     with silence_table_warnings():
         error = 100 * (1 - fitted.score(X.iloc[test], y.iloc[test]))
     return {"rows": n_train, "error": error, "seconds": seconds, "megabytes": peak / 1e6}
 
 
-GRID = Grid("family", compute, cells(paper.TABLES, METHODS))
+GRID = Grid(
+    "family",
+    compute,
+    cells(paper.TABLES, METHODS)
+    + cells(paper.TABLES, [*NAMED, *(name + FEATURES for name in NAMED)], repeats=paper.REPEATS),
+)
 COST = Grid(
     "family_cost",
     cost,
-    [
-        *cells(["adult"], ["kernel LMNN", "LMNN" + FEATURES], [f"{n}/2000" for n in SIZES]),
-        *cells(["adult"], ["KDML"], [f"{SIZES[-1]}/2000"]),
-    ],
+    cells(["adult"], ["kernel LMNN", "LMNN" + FEATURES, "KDML"], [f"{n}/2000" for n in SIZES]),
 )
 
 

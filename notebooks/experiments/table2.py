@@ -1,4 +1,4 @@
-"""The paper's Table 2 under two protocols, and how ITML's settings matter to it (chapter 6)."""
+"""The paper's Table 2 under two protocols, and each cell beside the printed one (chapter 6)."""
 
 import warnings
 
@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.model_selection import GridSearchCV, StratifiedKFold
 
 from experiments import results
 from experiments.grid import Grid
@@ -14,24 +13,12 @@ from kdml._core.files import replacing
 from kdml._table import silence_table_warnings
 from kdml.study import protocol as paper
 from kdml.study import stats, stored
-from kdml.study.one_hot import one_hot
-from kdml.study.splits import Cell, cells, held_out_error, load_fold
+from kdml.study.splits import Cell, cells, held_out_error
 
 # With no numerical column there is no bandwidth to learn, so Algorithm 1's readings are one fit.
 CATEGORICAL = ("hayes_roth", "balance_scale", "car")
 SAME_FIT = dict(zip(paper.HELD_OUT, paper.TRAINING, strict=True))
 PRINTED_FOLDS = 5  # behind the paper's standard deviations, as chapter 6 shows
-
-GAMMAS = (0.01, 0.1, 1.0, 10.0)
-ITML_SETTINGS = (
-    "the authors' number of pairs",
-    "1,000 pairs",
-    "20 pairs a row",
-    "gamma = 0.1",
-    "gamma = 10",
-    "gamma chosen on the training rows",
-    "standardised columns",
-)
 
 
 def score(model: BaseEstimator, cell: Cell) -> dict[str, float]:
@@ -59,62 +46,31 @@ def twin(cell: Cell) -> Cell:
     return cell
 
 
-def itml_variant(cell: Cell) -> dict[str, float]:
-    """Score Table 2's ITML with one setting changed."""
-    model = paper.model("ITML")
-    _, y, _, _ = load_fold(cell)
-    C = y.nunique()
-    match cell.method:
-        case "the authors' number of pairs":
-            model.set_params(itml__n_pairs=40 * C * (C - 1))
-        case "1,000 pairs":
-            model.set_params(itml__n_pairs=1000)
-        case "20 pairs a row":
-            model.set_params(itml__n_pairs=20 * len(y))
-        case "gamma = 0.1":
-            model.set_params(itml__gamma=0.1)
-        case "gamma = 10":
-            model.set_params(itml__gamma=10.0)
-        case "gamma chosen on the training rows":
-            halves = StratifiedKFold(2, shuffle=True, random_state=paper.SEED)
-            model = GridSearchCV(model, {"itml__gamma": GAMMAS}, cv=halves)
-        case "standardised columns":
-            model.set_params(onehot=one_hot(scale=True))
-        case _:
-            raise ValueError(f"There is no setting {cell.method!r}.")
-    return score(model, cell)
-
-
 GRID = Grid(
     "table2",
     compute,
     cells(paper.TABLES, paper.BOTH_READINGS, ["5-fold"], paper.REPEATS)
-    + cells(paper.TABLES, paper.BOTH_READINGS, ["10-fold"]),
+    + cells(paper.TABLES, paper.METHODS, ["10-fold"]),
     twin=twin,
 )
-ITML = Grid("itml", itml_variant, cells(paper.TABLES, ITML_SETTINGS, repeats=paper.REPEATS))
 
 
-def beside_the_paper(folds: pd.DataFrame) -> pd.DataFrame:
+def beside_the_paper(folds: pd.DataFrame, value: str = "error") -> pd.DataFrame:
     """Set the mean of one protocol's folds beside each cell that the paper prints.
 
-    The index is the table and the method, and both readings of Algorithm 1 stand beside the
-    paper's one KDML. A cell `agrees` if our mean is within two of the paper's standard errors.
+    The index is the table and the method, for those of the 49 cells that `folds` has. A cell
+    `agrees` if our mean is within the `allowed` two of the paper's standard errors.
     """
-    printed = results.read_printed("kdml_table2")
-    names = dict(zip(paper.TRAINING, paper.HELD_OUT, strict=True))
-    again = printed[printed["method"].isin(names)].replace({"method": names})
-    printed = pd.concat([printed, again]).set_index(["dataset", "method"])
-    ours = folds.groupby(["dataset", "method"])["error"].mean().reindex(printed.index)
-    gap = ours - printed["mean"]
-    allowed = 2 * printed["sd"] / np.sqrt(PRINTED_FOLDS)
-    return pd.DataFrame(
-        {"paper": printed["mean"], "ours": ours, "gap": gap, "agrees": gap.abs() <= allowed}
-    )
+    ours = folds.groupby(["dataset", "method"])[value].mean().rename("ours")
+    printed = results.read_printed("kdml_table2").set_index(["dataset", "method"])
+    both = printed.join(ours).dropna()
+    gap = both["ours"] - both["mean"]
+    allowed = 2 * both["sd"] / np.sqrt(PRINTED_FOLDS)
+    columns = {"paper": both["mean"], "ours": both["ours"], "gap": gap, "allowed": allowed}
+    return pd.DataFrame(columns).assign(agrees=gap.abs() <= allowed)
 
 
 def main() -> None:
     results.write_table("table2", stats.summarise(GRID.run()), "%.2f")
     with replacing(stored.FILE) as file:
         file.write((results.RESULTS / "table2_folds.csv").read_bytes())
-    ITML.run()

@@ -1,6 +1,6 @@
 """Algorithm 1 with another solver, or with the slips that the paper prints (chapters 6 and 9)."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import ClassVar
 
@@ -8,12 +8,19 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from kdml._learners.features import FeatureMap
-from kdml.paper.bandwidth import armijo_step, bandwidth_gradient
+from kdml.paper.bandwidth import bandwidth_gradient
 from kdml.paper.loss import objective
-from kdml.paper.problem import Problem
+from kdml.paper.problem import Problem, make_problem
+from kdml.study import protocol as paper
 
+_ARMIJO = 0.1  # as in `kdml.paper.learn_bandwidths`
 # Given the features and the class codes, set up LMNN's problem and return it with an L.
 Solver = Callable[[np.ndarray, np.ndarray], tuple[Problem, np.ndarray]]
+
+
+def optimal_lmnn(X: np.ndarray, y: np.ndarray) -> tuple[Problem, np.ndarray]:
+    """Return the problem and the L of Table 2's LMNN."""
+    return make_problem(X, y, paper.K, paper.MU), paper.lmnn().fit(X, y).components_
 
 
 @dataclass
@@ -70,27 +77,28 @@ def printed_row_gradient(problem: Problem, L: np.ndarray) -> np.ndarray:
     return forces @ L.T @ L
 
 
-def as_printed(listing: Listing, start: np.ndarray, max_rounds: int) -> np.ndarray:
-    """Follow the listing to the letter, and return the last h.
+def as_printed(
+    listing: Listing, start: np.ndarray, max_rounds: int
+) -> Iterator[tuple[np.ndarray, float]]:
+    """Follow the listing to the letter, and yield each h with its loss.
 
     The steps are in h itself, and ``listing.L`` is left as it was fitted before the last of them.
     The paper gives no first step for Armijo's rule. Ours changes no bandwidth by more than half,
     so that all stay positive.
     """
     h = start
-    for _ in range(max_rounds):
+    for n_steps in range(max_rounds):
         now = listing.fit_metric(h)
+        if n_steps == 0:
+            yield h, now
         slope = np.nan_to_num(listing.gradient(h) / h)  # a categorical column has no h
         if not slope.any():
-            break
+            return
         gamma = 0.5 / np.nanmax(np.abs(slope) / h)
-        unit = gamma * np.abs(slope).max()  # `armijo_step` begins with a step of one unit
-
-        def loss(in_units: np.ndarray, unit: float = unit) -> float:
-            return listing.loss(unit * in_units)
-
-        step = armijo_step(loss, now, h / unit, unit * slope, listing.shortest_step)
-        if step is None:
-            break
-        h = h + unit * step
-    return h
+        shortest = listing.shortest_step * gamma
+        while listing.loss(h - gamma * slope) > now - _ARMIJO * gamma * slope @ slope:
+            gamma /= 2
+            if gamma < shortest:
+                return
+        h = h - gamma * slope
+        yield h, listing.loss(h)
