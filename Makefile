@@ -17,11 +17,12 @@ OTHER_CHAPTERS := $(filter-out $(PAPER),$(sort $(wildcard notebooks/*.ipynb note
 .NOTPARALLEL:
 
 reproduce: paper downloads
-	$(GRID) ablation wide family claims talk classes newsgroups mnist case_models without_classes
+	$(GRID) causes ablation printed itml_settings few_labels family claims
+	$(GRID) wide talk classes newsgroups mnist case_models without_classes
 	$(NOTEBOOKS) $(OTHER_CHAPTERS)
 
 paper: $(READY)
-	$(GRID) table2 circles
+	$(GRID) table2 authors circles
 	$(NOTEBOOKS) $(PAPER)
 
 downloads mnist: $(READY)

@@ -23,7 +23,7 @@ def verdict(checks: Sequence[Check]) -> str:
         return "not tested"
     if "Yes" in answers:
         return "holds" if answers == {"Yes"} else "holds in part"
-    return "does not hold" if "No" in answers else "inconclusive"
+    return "does not hold" if "No" in answers else "not shown"
 
 
 class Verdicts:
@@ -32,41 +32,59 @@ class Verdicts:
     def __init__(self) -> None:
         self._rows: dict[int, dict[str, str]] = {}
 
-    def judge(self, number: int, claim: str, *checks: Check, note: str = "") -> Markdown:
+    def judge(
+        self, number: int, claim: str, *checks: Check, shown_in: str = "", note: str = ""
+    ) -> Markdown:
         """Record and show the verdict on a claim that does not depend on Algorithm 1."""
-        return self.judge_readings(number, claim, lambda _: checks, note)
+        return self.judge_readings(number, claim, lambda _: checks, shown_in=shown_in, note=note)
 
     def judge_readings(
-        self, number: int, claim: str, check: Callable[[str], Sequence[Check]], note: str = ""
+        self,
+        number: int,
+        claim: str,
+        check: Callable[[str], Sequence[Check]],
+        *,
+        shown_in: str = "",
+        note: str = "",
     ) -> Markdown:
-        """Record and show the verdicts on a claim, which `check` tests for a KDML `criterion`."""
-        printed = check("training")
+        """Record and show the verdicts on a claim, which `check` tests for a KDML `criterion`.
+
+        `shown_in` is a link to the section of another chapter that shows the point at length.
+        """
+        training = check("training")
         held_out = check("held_out")
-        parts = [_bullets(printed), note]
-        different = [each for each in held_out if each not in printed]
-        if different:
-            parts += [f"With held-out rows the verdict is *{verdict(held_out)}*:"]
+        parts = [_bullets(training), note]
+        different = [each for each in held_out if each not in training]
+        if verdict(held_out) != verdict(training):
+            parts += [f"Under the held-out loss the verdict is *{verdict(held_out)}*:"]
             parts += [_bullets(different)]
         evidence = "\n\n".join(part for part in parts if part)
+        on_one_line = " ".join(evidence.replace("*", "").replace("\n- ", " ").split())
         self._rows[number] = {
             "claim": f"C{number}",
             "statement": claim,
-            "verdict": verdict(printed),
+            "verdict": verdict(training),
             "verdict_held_out": verdict(held_out),
-            "evidence": " ".join(evidence.replace("*", "").replace("\n- ", " ").split()).lstrip(
-                "- "
-            ),
+            "evidence": on_one_line.removeprefix("- "),
+            "shown_in": shown_in,
         }
-        return Markdown(f"**C{number}. {claim}** Verdict: **{verdict(printed)}**.\n\n{evidence}")
+        more = f"\n\nSee {chapter_link(shown_in)}." if shown_in else ""
+        return Markdown(f"**{claim}** Verdict: **{verdict(training)}**.\n\n{evidence}{more}")
 
     def table(self) -> pd.DataFrame:
         """Return a row for each claim."""
         return pd.DataFrame(self._rows.values())
 
 
+def chapter_link(target: str) -> str:
+    """Return a link in Markdown, such as "[chapter 6](06_tables.ipynb#Table-2)"."""
+    number = int(target.partition("_")[0])
+    return f"[chapter {number}]({target})"
+
+
 def _in_a_word(check: Check) -> str:
     if check[0] is None:
-        return "Inconclusive"
+        return "Not shown"
     return "Yes" if check[0] else "No"
 
 

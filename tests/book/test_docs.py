@@ -127,8 +127,8 @@ def test_the_readme_quotes_the_stored_results():
     text = " ".join((ROOT / "README.md").read_text(encoding="utf-8").split())
     cells = beside_the_paper(result("table2_folds").query("protocol == '5-fold'"))
     agrees = cells.loc[:, list(protocol.METHODS), :]["agrees"]
-    circles = result("circles").set_index(["layout", "method"])["held out 0%"]
-    solved = circles["interleaved", "KDML, probabilities"]
+    circles = result("circles").set_index(["layout", "method"])["seeds with no mistake"]
+    solved = circles["interleaved", "KDML_P"]
     passes = result("ablation").query("method == 'LMNN, 3 passes'")["mean"].mean()
     sentences = [
         f"{agrees.sum()} of the 49 cells",

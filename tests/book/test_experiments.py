@@ -22,7 +22,7 @@ def test_table2_has_each_printed_cell_under_both_protocols():
     expected = {(p, *c) for p in ("10-fold", "5-fold") for c in printed.to_numpy()[:, :2]}
     assert len(expected) == 98
     assert set(map(tuple, ours.to_numpy()[:, :3])) >= expected
-    assert len(table2.GRID.read()) == len(ours) // 2 * (3 * 5 + 10)
+    assert len(table2.GRID.read()) == (49 + 21) * 3 * 5 + 49 * 10
 
 
 def test_no_default_reaches_the_papers_method():

@@ -7,10 +7,11 @@ from typing import ClassVar
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from kdml._learners.features import FeatureMap
+from kdml._solver.push import push_near
 from kdml.paper.bandwidth import bandwidth_gradient
+from kdml.paper.feature_maps import FeatureMap
 from kdml.paper.loss import objective
-from kdml.paper.problem import Problem, make_problem
+from kdml.paper.problem import Problem
 from kdml.study import protocol as paper
 
 _ARMIJO = 0.1  # as in `kdml.paper.learn_bandwidths`
@@ -20,7 +21,8 @@ Solver = Callable[[np.ndarray, np.ndarray], tuple[Problem, np.ndarray]]
 
 def optimal_lmnn(X: np.ndarray, y: np.ndarray) -> tuple[Problem, np.ndarray]:
     """Return the problem and the L of Table 2's LMNN."""
-    return make_problem(X, y, paper.K, paper.MU), paper.lmnn().fit(X, y).components_
+    solution = paper.lmnn().solve(X, y)
+    return solution.problem, solution.L
 
 
 @dataclass
@@ -42,20 +44,20 @@ class Listing:
     def fit_metric(self, h: np.ndarray) -> float:
         """Fit M at h, and return its loss."""
         self.problem, self.L = self.solver(self.phi.features(self.X, h), self.y)
-        return objective(self.problem, self.L)
+        return objective(self.problem, self.L, push_near)
 
     def gradient(self, h: np.ndarray) -> np.ndarray:
         """Return equation 34 in log h."""
         slopes = self.phi.slopes(self.X, h)
         if not self.printed_gradient:
-            return bandwidth_gradient(self.problem, self.L, slopes, len(h))
+            return bandwidth_gradient(self.problem, self.L, slopes, len(h), push_near)
         by_feature = printed_row_gradient(self.problem, self.L) * slopes[self.problem.first]
         return by_feature.sum(axis=0).reshape(len(h), -1).sum(axis=1)
 
     def loss(self, h: np.ndarray) -> float:
         """Return the loss at a trial h, with M and the targets fixed."""
         Phi = self.phi.features(self.X[self.problem.first], h)
-        return objective(replace(self.problem, X=np.ascontiguousarray(Phi)), self.L)
+        return objective(replace(self.problem, X=np.ascontiguousarray(Phi)), self.L, push_near)
 
 
 def printed_row_gradient(problem: Problem, L: np.ndarray) -> np.ndarray:

@@ -7,8 +7,9 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.spatial.distance import cdist
 
+from kdml._solver.push import WorkingSet
 from kdml._solver.schedule import is_stale
-from kdml.paper.loss import make_loss
+from kdml.paper.loss import Loss
 from kdml.paper.problem import Problem
 from kdml.study.protocol import MU, K
 
@@ -47,13 +48,14 @@ def nearest_targets(X: np.ndarray, y: np.ndarray) -> Problem:
 
 def small_steps(problem: Problem, n_steps: int = N_STEPS) -> np.ndarray:
     """Return the L that this many gradient steps reach from the identity."""
-    loss = make_loss(problem)
+    push = WorkingSet(problem)
+    loss = Loss(problem, push)
     L = np.eye(problem.X.shape[1])
     rate = FIRST_RATE
     stale = True
     for step in range(n_steps):
         if stale or step % _STEPS_A_SEARCH == 0:
-            loss.refresh(L, slack=_SLACK)
+            push.refresh(L, slack=_SLACK)
             now = loss(L)
         trial = L - rate * 2 * L @ now.G
         then = loss(trial)
@@ -63,7 +65,7 @@ def small_steps(problem: Problem, n_steps: int = N_STEPS) -> np.ndarray:
             rate *= GROWTH
         else:
             rate /= 2
-        stale = is_stale(now.drift, _SLACK)
+        stale = is_stale(push.drift, _SLACK)
     return L
 
 
