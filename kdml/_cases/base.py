@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
@@ -27,16 +27,19 @@ from kdml._cases.model.vote import Vote
 from kdml._cases.trust.audit import audit
 from kdml._cases.trust.shift import warn_of_shifted_columns
 from kdml._cases.trust.unusual import unusual
+from kdml._core.files import sole_writer
+from kdml._core.threads import lock_of
 from kdml._storage import Record
 from kdml._storage.packing import write_record
 from kdml._storage.recorded import Recorded
 from kdml._table import Schema, check_order, query_table, set_schema
+from kdml._table.transformer import TableTransformerMixin
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
-class CaseModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Recorded, BaseEstimator):
+class CaseModel(ClassNamePrefixFeaturesOutMixin, TableTransformerMixin, Recorded, BaseEstimator):
     """A model's explanations, plots and file, in the user's names, values and row labels.
 
     A subclass's `fit` checks its input, calls `_learn`, and ends by calling `install`.
@@ -197,7 +200,8 @@ class CaseModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Recorded, Bas
         y : array-like of shape (n_rows,)
             Amounts, or classes that the model has.
         """
-        install(self, with_cases(fitted_parts(self), X, y, type(self).__name__))
+        with lock_of(self):
+            install(self, with_cases(fitted_parts(self), X, y, type(self).__name__, self._learn))
         return self
 
     def remove(self, labels: Any) -> Self:
@@ -211,7 +215,8 @@ class CaseModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Recorded, Bas
         labels : row label, or list of them
             Each must name exactly one case, or nothing is removed.
         """
-        install(self, without_cases(fitted_parts(self), labels))
+        with lock_of(self):
+            install(self, without_cases(fitted_parts(self), labels))
         return self
 
     def column_importance(self, X: Any = None, y: Any = None) -> pd.DataFrame:
@@ -273,7 +278,8 @@ class CaseModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Recorded, Bas
         fails, a file already at `path` stays whole.
         """
         check_is_fitted(self)
-        write_record(path, self.__record__() | {"metadata": getattr(self, "metadata_", {})})
+        with sole_writer(path):  # first, so that an older state never overwrites a newer one
+            write_record(path, self.__record__() | {"metadata": getattr(self, "metadata_", {})})
 
     def _members(self) -> Record:
         return record.pack(fitted_parts(self)) if hasattr(self, "space_") else {}
@@ -344,19 +350,21 @@ class CaseModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Recorded, Bas
 
 def install(model: CaseModel, fitted: Fitted) -> None:
     """Give an estimator its fitted state. This is the one place where that state is assigned."""
-    set_schema(model, fitted.space.schema)
-    model.space_ = fitted.space
-    model.casebook_ = fitted.casebook
-    model.vote_ = fitted.vote
-    model.n_samples_metric_ = fitted.n_samples_metric
-    model.calibration_ = fitted.calibration
-    if fitted.casebook.classes is not None:
-        model.classes_ = fitted.casebook.classes
+    with lock_of(model):
+        set_schema(model, fitted.space.schema)
+        model.space_ = fitted.space
+        model.casebook_ = fitted.casebook
+        model.vote_ = fitted.vote
+        model.n_samples_metric_ = fitted.n_samples_metric
+        model.calibration_ = fitted.calibration
+        if fitted.casebook.classes is not None:
+            model.classes_ = fitted.casebook.classes
 
 
 def fitted_parts(model: CaseModel) -> Fitted:
     """Return what `install` gave an estimator, or raise NotFittedError."""
-    check_is_fitted(model)
-    return Fitted(
-        model.space_, model.casebook_, model.vote_, model.n_samples_metric_, model.calibration_
-    )
+    with lock_of(model):
+        check_is_fitted(model)
+        return Fitted(
+            model.space_, model.casebook_, model.vote_, model.n_samples_metric_, model.calibration_
+        )

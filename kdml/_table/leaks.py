@@ -189,7 +189,7 @@ def _is_in_blocks(codes: np.ndarray) -> bool:
     shares = np.bincount(codes) / len(codes)
     n_by_chance = len(codes) * (1 - shares @ shares)
     n_changes = np.count_nonzero(np.diff(codes))
-    return bool(n_changes <= max(_OUT_OF_ORDER * n_by_chance, len(shares) - 1))
+    return bool(n_changes < len(shares) or n_changes <= _OUT_OF_ORDER * n_by_chance)
 
 
 def _as_columns(outcomes: np.ndarray) -> pd.DataFrame:

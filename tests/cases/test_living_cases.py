@@ -18,16 +18,16 @@ each_task = pytest.mark.parametrize("task", TASKS)
 @each_task
 def test_no_other_case_moves_and_the_change_survives_saving(task, tmp_path):
     model = fitted(task)
-    before = model.transform(NEW[:50])
     assert model.add(NEW[:20], NEW_Y[task][:20]).remove(X.index[:30]) is model
     model.save(tmp_path / "model")
     expected = pd.concat([X[30:], NEW[:20]])
-    distances = cdist(before[-1:], fitted(task).transform(expected))[0]
+    before = fitted(task).transform(expected)
     for each in (model, kdml.load(tmp_path / "model")):
         assert each.cases_.astype(object).equals(expected.astype(object))
         assert each.cases_.index.name == "id"
-        assert_allclose(each.transform(NEW[:50]), before, atol=1e-9)
-        found = each.similar(NEW[49:50], k=len(expected)).set_index("case")
+        assert_allclose(each.transform(expected), before, atol=1e-9)
+        found = each.similar(NEW[:1], k=len(expected)).set_index("case")
+        distances = cdist(before[[-20]], before)[0]
         assert_allclose(found["distance"][expected.index], distances, atol=1e-5)
         assert_allclose(answers(each, NEW[:50]), answers(model, NEW[:50]), rtol=1e-6)
 
@@ -52,6 +52,8 @@ def test_an_added_case_votes_and_removing_it_undoes_that(task):
         (lambda m: m.add(X[:1], ["late"]), "already a case labelled 'loan 0-0'"),
         (lambda m: m.add(NEW.iloc[[0, 0]], ["late"] * 2), "given more than once"),
         (lambda m: m.add(NEW[:1], ["lost"]), "'lost'.*A new class needs a new fit"),
+        (lambda m: m.add(NEW[:9], NEW_Y["classes"][8::-1]), "another order"),
+        (lambda m: m.score(NEW[:9], NEW_Y["classes"][8::-1]), "another order"),
         (lambda m: m.add(NEW[:2], ["late"]), "2 row.* and y 1 label"),
         (lambda m: m.add(NEW[:1].assign(**{"class": "XL"}), ["late"]), "'XL'.*place in its order"),
         (lambda m: m.add(NEW.iloc[0].to_dict(), "late"), "new rows have none"),

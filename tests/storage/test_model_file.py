@@ -110,10 +110,10 @@ def test_a_released_model_gets_the_new_methods_and_is_saved_again(name, tmp_path
 
     model.save(tmp_path / "again")
     assert_allclose(kdml.load(tmp_path / "again").predict_proba(rows), shares, atol=1e-12)
-    vectors = model.transform(rows)
+    vectors = model.transform(rows[10:])
     model.remove(rows.index[:10]).add(rows[:1], model.classes_[:1]).save(tmp_path / "edited")
     loaded = kdml.load(tmp_path / "edited")
-    assert_allclose(loaded.transform(rows), vectors, atol=1e-12)
+    assert_allclose(loaded.transform(rows[10:]), vectors, atol=1e-12)
     assert_allclose(loaded.predict_proba(rows), model.predict_proba(rows), atol=1e-12)
     with pytest.raises(ValueError, match="kept no calibration. Fit it again"):
         loaded.predict_set(rows)

@@ -132,7 +132,8 @@ class _Filter:
                 terms = [self._operand(side) for side in (left, right)]
                 with np.errstate(all="ignore"):
                     values = _ARITHMETIC[type(sign)](*map(_numbers, terms))
-                column = Column("where", _kind_of_result(sign, *map(_is_date, terms)))
+                names = [term.column.name for term in terms if isinstance(term, _Cells)]
+                column = Column([*names, "where"][0], _kind_of_result(sign, *map(_is_date, terms)))
                 return _Cells(column, values + np.zeros(len(self.casebook)))
         raise SyntaxError
 
@@ -222,8 +223,8 @@ def _encode(column: Column, value: Any) -> float:
             code = column.encode(pd.Series([value], dtype=object))[0]
     except ValueError:
         raise ValueError(
-            f"where compares a {column.kind} with {quote(value)}, which is not one. Write a number "
-            "bare, a date as '2008-12-31' and a duration as '3 days'."
+            f"where compares column {column.name!r} with {quote(value)}, which is no "
+            f"{column.kind}. Write a number bare, and a date as '2008-12-31'."
         ) from None
     if column.levels and (code == UNSEEN or np.isnan(code)):
         finding = f"No case has {quote(value)} in column {column.name!r}."

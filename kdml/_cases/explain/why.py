@@ -43,9 +43,7 @@ def why(fitted: Fitted, new: NewRows) -> pd.DataFrame:
         targets = winners(fitted.vote.answers(vectors, casebook), vectors, casebook)
         base = casebook.average(base_weights)[0, targets]
 
-    effects = np.empty(new.table.shape)
-    for rows in pieces(0, n_rows, max(1, _MAX_PAIRS // len(casebook))):
-        effects[rows] = _effects_of_weights(fitted, new.table[rows], vectors[rows], targets[rows])
+    effects = effects_of_vote(fitted, new.table, targets)
     trend = fitted.space.trend
     if trend is not None:
         if trend.multiplies:  # the vote is on residuals, whose unit is the amount over e^trend
@@ -62,6 +60,15 @@ def why(fitted: Fitted, new: NewRows) -> pd.DataFrame:
         "base": base.repeat(n_columns),
     }
     return pd.DataFrame(lines)
+
+
+def effects_of_vote(fitted: Fitted, table: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """Return what `_effects_of_weights` does for encoded rows, however many they are."""
+    vectors = fitted.space.embed(table)
+    blocks = pieces(0, len(table), max(1, _MAX_PAIRS // len(fitted.casebook)))
+    return np.concatenate(
+        [_effects_of_weights(fitted, table[rows], vectors[rows], targets[rows]) for rows in blocks]
+    )
 
 
 def _effects_of_adjustment(

@@ -7,7 +7,8 @@ So looking up all of a row's curves is one product with a sparse matrix.
 """
 
 import math
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -65,6 +66,15 @@ class Knots:
         nodes, weights = self._between(table)
         return (curve[nodes] * weights).sum(axis=2)
 
+    def resample(self, blocks: Sequence[np.ndarray], other: "Knots") -> list[np.ndarray]:
+        """Return each column's values at its nodes, (n_column_nodes, ...), at `other`'s nodes."""
+        resampled = list(blocks)
+        for d, (old, new) in enumerate(zip(self.values, other.values, strict=True)):
+            if new is not old:
+                column = Knots((old,), self.categorical[[d]])
+                resampled[d] = column.look_up(np.r_[new, np.nan][:, None], blocks[d])
+        return resampled
+
     def _between(self, table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return each cell's two nodes and their weights, both (n_rows, n_columns, 2)."""
         position = np.empty(table.shape)
@@ -104,11 +114,33 @@ class Curves:
         located = self.knots.locate_by_column(table)
         return np.hstack([at @ block for at, block in zip(located, self.blocks, strict=True)])
 
+    def without_values(self, gone: Sequence[np.ndarray], table: np.ndarray) -> "Curves":
+        """Return curves with no knot at each column's `gone` values, which `table` does not have.
+
+        Such a knot gives way to the table's nearest value on each side, so no row of it moves.
+        """
+        values = tuple(map(_without_knots, self.knots.values, gone, table.T))
+        if all(new is old for new, old in zip(values, self.knots.values, strict=True)):
+            return self
+        knots = replace(self.knots, values=values)
+        return Curves(knots, tuple(self.knots.resample(self.blocks, knots)))
+
     def mapped(self, L: np.ndarray) -> np.ndarray:
         """Return the features at every node times L (n_features, k), with shape (n_nodes, k)."""
         ends = np.cumsum([block.shape[1] for block in self.blocks])
         parts = np.split(L, ends[:-1])
         return np.concatenate([b @ part for b, part in zip(self.blocks, parts, strict=True)])
+
+
+def _without_knots(knots: np.ndarray, gone: np.ndarray, x: np.ndarray) -> np.ndarray:
+    is_gone = np.isin(knots, gone)
+    if not is_gone.any():
+        return knots
+    known = np.unique(x[~np.isnan(x)])
+    if not len(known):
+        return np.zeros(1)
+    above = np.searchsorted(known, knots[is_gone])
+    return np.union1d(knots[~is_gone], known.take(np.r_[above - 1, above], mode="clip"))
 
 
 def _matrix(nodes: np.ndarray, weights: np.ndarray, n_nodes: int) -> sparse.csr_array:

@@ -1,5 +1,6 @@
-"""Add and remove cases. The space stays frozen, so every other case stays where it was."""
+"""Add and remove cases. No other case moves, unless the added ones have outgrown the space."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -8,33 +9,53 @@ import pandas as pd
 from pandas.api import types
 
 from kdml._cases.model.casebook import Casebook
+from kdml._cases.model.curves import Curves
+from kdml._cases.model.erasing import erased, with_range_of
 from kdml._cases.model.fitted import Fitted
 from kdml._cases.model.outcomes import encode_outcomes
-from kdml._cases.model.trend import Trend
-from kdml._cases.model.vote import Vote
-from kdml._cases.model.wild import check_tame
-from kdml._table import Schema, list_values
+from kdml._cases.model.units import check_units
+from kdml._cases.model.wild import check_tame, tame_range, within
+from kdml._table import Column, Schema, check_order, list_values
 
 _MIN_CASES = 2
+_MARGIN = 0.05  # of a column's range. A value that is less far beyond it is as good as its end.
+_MANY_CASES = 10  # so many cases that the space cannot place call for a new one,
+_MANY_SHARE = 0.01  # or in a long table this share of them
+_FEW_CASES = 3  # are enough if they lie a whole range beyond it. One may be a long tail, or a slip.
+
+# Learns a model from a schema, and from a casebook's table, labels, outcomes and classes.
+Learn = Callable[[Schema, np.ndarray, pd.Index, np.ndarray, np.ndarray | None], Fitted]
 
 
-def with_cases(fitted: Fitted, X: Any, y: Any, owner: str) -> Fitted:
+def with_cases(fitted: Fitted, X: Any, y: Any, owner: str, learn: Learn) -> Fitted:
     """Return the model with more cases. `owner` names the estimator in messages."""
     casebook = fitted.casebook
     frame = fitted.space.schema.select(X, owner)
     outcomes = encode_outcomes(casebook.classes, [y] if types.is_scalar(y) else y, len(frame))
+    check_order(X, y)
     has_labels = isinstance(X, pd.DataFrame) or (isinstance(X, pd.Series) and X.name is not None)
     labels = frame.index if has_labels else _next_labels(casebook.labels, len(frame))
     _check_new_labels(labels, casebook.labels)
 
     frame = frame.set_axis(fitted.space.schema.names, axis=1)
     schema = fitted.space.schema.with_levels(frame)
-    table = schema.encode_selected(frame)
     space = replace(fitted.space, schema=schema)
-    if space.trend is not None:
-        _check_amounts(outcomes, labels, space.trend, fitted.vote)
-    added = Casebook.of(space, table, labels, outcomes, casebook.classes)
-    return replace(fitted, space=space, casebook=casebook.extended(added))
+    added = Casebook.of(space, schema.encode_selected(frame), labels, outcomes, casebook.classes)
+    if space.trend is not None and space.trend.multiplies and (outcomes < 0).any():
+        raise ValueError(
+            f"y has {list_values(outcomes[outcomes < 0])}, but this model adjusts amounts by "
+            "percentages, since none was negative. A negative amount needs a new fit."
+        )
+    check_units(fitted, added)
+
+    cases = casebook.extended(added)
+    grown = replace(fitted, space=space, casebook=cases)
+    if _has_outgrown_its_space(grown, added):
+        schema = replace(schema, columns=list(map(with_range_of, schema.columns, cases.table.T)))
+        return learn(schema, cases.table, cases.labels, cases.outcomes, cases.classes)
+    if cases.classes is None:
+        check_tame(outcomes, labels, fitted.vote.amount_range, "those cases get no vote")
+    return grown
 
 
 def without_cases(fitted: Fitted, labels: Any) -> Fitted:
@@ -54,18 +75,47 @@ def without_cases(fitted: Fitted, labels: Any) -> Fitted:
         left = replace(left, labels=left.labels.remove_unused_levels())
     elif isinstance(left.labels, pd.CategoricalIndex):
         left = replace(left, labels=left.labels.remove_unused_categories())
-    schema = _without_orphan_levels(fitted.space.schema, casebook.table[positions], left.table)
-    return replace(fitted, space=replace(fitted.space, schema=schema), casebook=left)
+    return erased(fitted, casebook.table[positions], left)
 
 
-def _check_amounts(amounts: np.ndarray, labels: pd.Index, trend: Trend, vote: Vote) -> None:
-    """Refuse new amounts that the trend cannot adjust, and warn of those that get no vote."""
-    if trend.multiplies and (amounts < 0).any():
-        raise ValueError(
-            f"y has {list_values(amounts[amounts < 0])}, but this model adjusts amounts by "
-            "percentages, since none was negative. A negative amount needs a new fit."
-        )
-    check_tame(amounts, labels, vote.amount_range, "those cases get no vote")
+def _has_outgrown_its_space(fitted: Fitted, added: Casebook) -> bool:
+    """Tell whether, with the cases just `added`, the model has many that it cannot use rightly.
+
+    The space puts a value beyond a column's range at that range's end, and makes nothing of a new
+    level. Earlier additions count too, so rows that come one at a time are not overlooked.
+    """
+    cases = fitted.casebook
+    if cases.outcomes.min() == cases.outcomes.max():
+        return False  # there is nothing to learn
+    is_wild = ~within(added.outcomes, fitted.vote.amount_range)
+    if is_wild.any():  # among all the cases, the columns may explain these large amounts
+        limits = tame_range(cases.outcomes, cases.table, fitted.space.schema.categorical)
+        if within(added.outcomes[is_wild], limits).any():
+            return True
+    many = max(_MANY_CASES, _MANY_SHARE * len(cases))
+    expansion = fitted.space.expansion
+    for d, column in enumerate(fitted.space.schema.columns):
+        x = cases.table[:, d]
+        if column.kind != "category":
+            if _excess(column, added.table[:, d]).any():
+                excess = _excess(column, x)
+                if np.count_nonzero(excess) >= many or np.sum(excess >= 1) >= _FEW_CASES:
+                    return True
+        elif isinstance(expansion, Curves):
+            new = np.setdiff1d(added.table[:, d], expansion.knots.values[d])
+            sizes = np.bincount(x[np.isin(x, new)].astype(int), minlength=1)
+            if sizes.max() >= many:
+                return True
+    return False
+
+
+def _excess(column: Column, x: np.ndarray) -> np.ndarray:
+    """Return how far values lie beyond a column's range, in widths of it; 0 within the margin."""
+    beyond = np.fmax(np.maximum(column.low - x, x - column.high), 0)
+    if column.low == column.high:  # with no width to go by, only their number can tell
+        return np.where(beyond > 0, _MARGIN, 0)
+    excess = beyond / (column.high - column.low)
+    return np.where(excess > _MARGIN, excess, 0)
 
 
 def _next_labels(existing: pd.Index, n_rows: int) -> pd.Index:
@@ -120,18 +170,3 @@ def _refuse_repeats(labels: pd.Index) -> None:
     if labels.has_duplicates:
         repeated = labels[labels.duplicated()].unique()
         raise ValueError(f"The label {list_values(repeated)} is given more than once.")
-
-
-def _without_orphan_levels(schema: Schema, removed: np.ndarray, left: np.ndarray) -> Schema:
-    """Blank the levels that the `removed` rows had and no row `left` has: one may be a name.
-
-    A blank matches no value, and keeps the other levels at their codes.
-    """
-    columns = list(schema.columns)
-    for d in np.flatnonzero(schema.categorical):
-        codes = removed[~np.isnan(removed[:, d]), d]
-        orphans = set(codes[~np.isin(codes, left[:, d])])
-        if orphans:
-            levels = ["" if code in orphans else v for code, v in enumerate(columns[d].levels)]
-            columns[d] = replace(columns[d], levels=levels)
-    return replace(schema, columns=columns)

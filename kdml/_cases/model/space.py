@@ -1,5 +1,6 @@
 """`Space`: the frozen map from rows to vectors, between which the distance is Euclidean."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Protocol
@@ -23,6 +24,9 @@ class Expansion(Protocol):
 
     def features(self, table: np.ndarray) -> np.ndarray:
         """Return the features (n_rows, n_features) of encoded rows."""
+
+    def without_values(self, gone: Sequence[np.ndarray], table: np.ndarray) -> "Expansion":
+        """Return the same features of `table`, made without each column's `gone` values."""
 
 
 @dataclass(frozen=True)

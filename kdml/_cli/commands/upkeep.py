@@ -22,11 +22,14 @@ from kdml._table.wording import quote
 def add(flags: Namespace) -> None:
     with _editing(flags) as model:
         X, y = inputs.new_cases(flags, model)
+        expansion = model.space_.expansion
         if inputs.are_row_numbers(X.index):
             _add_numbered(model, X, y)
         else:
             labels = _spelt_like(model.casebook_.labels, X.index)
             model.add(X.set_axis(labels), y.set_axis(labels))
+    if model.space_.expansion is not expansion:
+        say("The cases had outgrown the distance, so it was learned again from them all.")
     say(f"Added {_count(len(X))}. {flags.model} now holds {_count(len(model.casebook_))}.")
 
 

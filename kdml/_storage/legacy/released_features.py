@@ -5,7 +5,8 @@ common level, and waves cos(k pi u) / k of its rank u. A gap or an unseen level 
 frequencies, and the mean of each other feature. No new model is fitted this way.
 """
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from enum import IntEnum
 from typing import Self
 
@@ -105,6 +106,21 @@ class ReleasedFeatures:
                 out[start:stop] = np.nan_to_num(np.clip(x, low, high) - mean) / sd
         return out.T
 
+    def without_values(self, gone: Sequence[np.ndarray], table: np.ndarray) -> Self:
+        """Return the features with each column's `gone` values replaced by evenly spaced ones.
+
+        Their ranks and counts stay, so no row that was counted with them moves.
+        """
+        columns = list(self.densities.columns)
+        limits = self.limits.copy()
+        for d, column in enumerate(columns):
+            values = _evenly_replaced(column.values, np.isin(column.values, gone[d]))
+            columns[d] = replace(column, values=values)
+            for end in np.flatnonzero(np.isin(limits[d, :2], gone[d])):
+                limits[d, end] = np.interp(limits[d, end], column.values, values)
+        densities = Densities.from_counts(self.densities.prior, columns)
+        return replace(self, densities=densities, limits=limits)
+
 
 def density_members(densities: Densities) -> Record:
     """Return the members that hold the class counts, with all the columns' arrays end to end."""
@@ -117,6 +133,17 @@ def density_members(densities: Densities) -> Record:
         "density_ranks": np.concatenate([column.nodes for column in columns]),
         "density_counts": np.concatenate([column.counts for column in columns]),
     }
+
+
+def _evenly_replaced(values: np.ndarray, is_gone: np.ndarray) -> np.ndarray:
+    """Return sorted values in which those that are gone follow from the others alone."""
+    places = np.arange(len(values))
+    kept = places[~is_gone]
+    if not len(kept):
+        return places.astype(float)
+    step = np.ptp(values[kept]) / len(values) or 1.0
+    beyond_the_ends = places - np.clip(places, kept[0], kept[-1])
+    return np.interp(places, kept, values[kept]) + step * beyond_the_ends
 
 
 def _value_shares(column: ColumnCounts) -> np.ndarray:
