@@ -1,6 +1,7 @@
 """The reviewer's page: for each new row the answer, how far to trust it, why, and the cases."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import pandas as pd
 from sklearn.base import is_classifier
@@ -10,6 +11,7 @@ from kdml._cases.model.cells import amount_in_words
 from kdml._cli.pages import render
 from kdml._cli.wording import answers, reasons
 from kdml._cli.wording.cases import Search
+from kdml._cli.wording.reasons import Reason
 from kdml._cli.wording.values import cell_text, row_name
 from kdml._io import STYLE_KEY
 
@@ -23,7 +25,8 @@ class Review:
     """All that a page says of one row, as text.
 
     `cells` has a line for each column compared: its name, the row's value, and for each case its
-    value and `explain`'s reading of it.
+    value and `explain`'s reading of it. `facts` has a line for each thing said of the cases.
+    A bar runs to the right if its effect has the sign of `direction`.
     """
 
     name: str
@@ -32,8 +35,10 @@ class Review:
     unusual_in: str
     p_value: float
     starting_point: str
-    reasons: pd.DataFrame
-    cases: pd.DataFrame
+    reasons: list[Reason]
+    direction: int
+    cases: list[str]
+    facts: dict[str, list[str]]
     cells: list[tuple[str, str, list[tuple[str, str]]]]
     n_columns: int
     rest: str
@@ -46,13 +51,16 @@ def review_page(
     target = model.metadata_.get(STYLE_KEY, {}).get("target") or "answers"
     if coverage is None and model.calibration_ is not None:
         coverage = DEFAULT_COVERAGE
+    reviews = dict(enumerate(review_rows(model, new, coverage), start=1))
+    unusual = [number for number, review in reviews.items() if review.unusual_in]
     return render(
         "review.html",
         title=f"Predicted {target} for {table_name}",
         n_cases=len(model.casebook_),
         is_classifier=is_classifier(model),
         coverage=coverage,
-        reviews=review_rows(model, new, coverage),
+        reviews=reviews,
+        unusual=sorted(unusual, key=lambda number: reviews[number].p_value),
     )
 
 
@@ -62,29 +70,37 @@ def review_rows(model: CaseModel, new: pd.DataFrame, coverage: float | None) -> 
     possible = _possible_answers(model, rows, coverage)
     unusual = model.unusual(rows)
     marks = answers.marks(unusual)
-    effects = reasons.effects(model, rows).groupby("row")
+    effects = reasons.by_row(reasons.effects_with_sides(model, rows))
     cases, parts = _for_and_against(model).run(model, rows)
-    cases_by_row = cases.groupby("row")
-    parts_by_row = parts.groupby("row")
+    cases_by_row = reasons.by_row(cases)
+    parts_by_row = reasons.by_row(parts[["row", "column", "case_value", "reading"]])
     reviews = []
-    for position, label in enumerate(new.index):
-        row_effects = effects.get_group(position)
-        row_cases = cases_by_row.get_group(position)
+    for position, (label, p_value) in enumerate(zip(new.index, unusual["p_value"], strict=True)):
+        row_effects = effects[position]
+        row_cases = cases_by_row[position]
         review = Review(
             name=row_name(new.index.name, label),
-            answer=answers.as_text(row_effects.iloc[0]),
+            answer=answers.as_text(row_effects[0]),
             possible=possible[position],
             unusual_in=marks[position],
-            p_value=unusual["p_value"].iloc[position],
-            starting_point=reasons.starting_point(row_effects.iloc[0], model),
+            p_value=p_value,
+            starting_point=reasons.starting_point(row_effects[0], model),
             reasons=reasons.strongest(row_effects, model),
-            cases=_case_headings(row_cases, model),
-            cells=_side_by_side(row_effects, parts_by_row.get_group(position)),
+            direction=_direction(row_effects[0]["prediction"], model),
+            cases=[row_name(model.casebook_.labels.name, case["case"]) for case in row_cases],
+            facts=_facts(row_cases, model),
+            cells=_side_by_side(row_effects, parts_by_row[position]),
             n_columns=len(row_effects),
-            rest=row_cases["rest"].iloc[0],
+            rest=row_cases[0]["rest"],
         )
         reviews.append(review)
     return reviews
+
+
+def _direction(prediction: Any, model: CaseModel) -> int:
+    """Return -1 for the first of two classes, so that each class has one side on every card."""
+    has_two_classes = is_classifier(model) and len(model.classes_) == 2
+    return -1 if has_two_classes and prediction == model.classes_[0] else 1
 
 
 def _for_and_against(model: CaseModel) -> Search:
@@ -104,23 +120,23 @@ def _possible_answers(model: CaseModel, rows: pd.DataFrame, coverage: float | No
     return [f"{amount_in_words(low)} to {amount_in_words(high)}" for low, high in intervals]
 
 
-def _case_headings(cases: pd.DataFrame, model: CaseModel) -> pd.DataFrame:
-    """Return a line of facts for each case, indexed by its name."""
+def _facts(cases: list[dict[Any, Any]], model: CaseModel) -> dict[str, list[str]]:
+    """Return `Review.facts`, from one row's lines of `similar`."""
     if is_classifier(model):
-        facts = {"outcome": cases["outcome"].map(str)}
+        facts = {"outcome": [str(case["outcome"]) for case in cases]}
     else:
-        facts = {name: cases[name].map(amount_in_words) for name in ("outcome", "adjusted")}
-    facts["share of the vote"] = cases["weight"].map("{:.1%}".format)
-    names = [row_name(model.casebook_.labels.name, case) for case in cases["case"]]
-    return pd.DataFrame(facts).set_axis(names)
+        names = ("outcome", "adjusted")
+        facts = {name: [amount_in_words(case[name]) for case in cases] for name in names}
+    return facts | {"share of the vote": [f"{case['weight']:.1%}" for case in cases]}
 
 
 def _side_by_side(
-    effects: pd.DataFrame, parts: pd.DataFrame
+    effects: list[dict[Any, Any]], parts: list[dict[Any, Any]]
 ) -> list[tuple[str, str, list[tuple[str, str]]]]:
     """Return `Review.cells`, from one row's lines of `why` and of `explain`."""
-    theirs: dict[object, list[tuple[str, str]]] = {name: [] for name in effects["column"]}
-    for part in parts.itertuples():
-        theirs[part.column].append((cell_text(part.case_value), part.reading))
-    leading = effects.head(_COLUMNS_COMPARED).itertuples()
-    return [(str(line.column), cell_text(line.value), theirs[line.column]) for line in leading]
+    leading = effects[:_COLUMNS_COMPARED]
+    theirs: dict[object, list[tuple[str, str]]] = {line["column"]: [] for line in leading}
+    for part in parts:
+        if part["column"] in theirs:
+            theirs[part["column"]].append((cell_text(part["case_value"]), part["reading"]))
+    return [(str(e["column"]), cell_text(e["value"]), theirs[e["column"]]) for e in leading]

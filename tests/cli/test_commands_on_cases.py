@@ -16,7 +16,7 @@ import kdml
 from kdml._cli.main import main
 from tests import loans
 from tests.command_line import run_command
-from tools.check_book import browser, open_page
+from tools.book_browser import chromium, new_page
 
 TASKS = ["classes", "prices"]
 RELEASE = Path(__file__).parents[1] / "fixtures" / "release1"
@@ -61,7 +61,7 @@ def model_and_rows(task):
         (np.linspace(0.1, 9.7, 30), "", "amounts"),
     ],
 )
-def test_the_task_is_classes_wherever_it_can_be(values, flag, chosen, run):
+def test_the_task_decides_which_model_is_saved(values, flag, chosen, run):
     PAST[:30].assign(result=values).to_csv("few.csv", index=False)
     err = run(f"fit few.csv --target result {flag} -o few.kdml").err
     expected = kdml.KDMLClassifier if chosen == "classes" else kdml.KDMLRegressor
@@ -231,15 +231,26 @@ def test_a_model_of_release_1_gets_a_page_and_is_told_what_it_lacks(run):
     assert "Fit it again" in run(f"predict {files} --coverage 0.9", 1).err
 
 
-@pytest.mark.skipif(not browser(), reason="needs Chromium")
+@pytest.mark.skipif(not chromium(), reason="needs Chromium")
 @pytest.mark.parametrize("task", TASKS)
 def test_the_reviewers_page_in_a_browser(task, run, tmp_path):
     code = "<script>document.title = 'ran'</script>"
-    new = NEW[:3].assign(height=[1700, 170, 171]).set_axis([code, "b", "b"]).rename_axis("id")
+    new = NEW[:3].assign(height=[170, 171, 1700]).set_axis(["b", "b", code]).rename_axis("id")
     new.to_csv("review.csv")
     run(f"report {task}.kdml review.csv -o page.html")
-    page, fetched = open_page(tmp_path / "page.html")
-    assert fetched == []
+    fetched = []
+    with new_page() as window:
+        window.on("request", lambda request: fetched.append(request.url))
+        window.goto((tmp_path / "page.html").as_uri())
+        page = window.content()
+        # What A4 and Letter have in common inside the margins, with the longest cells there are.
+        window.set_viewport_size({"width": 700, "height": 960})
+        window.emulate_media(media="print")
+        cells = window.locator(".cases td")
+        cells.evaluate_all("all => all.forEach(td => td.textContent = 'long_value_'.repeat(3))")
+        boxes = [each.bounding_box() for each in window.locator(".card, table").all()]
+    assert all(box["x"] + box["width"] <= 700 and box["height"] <= 960 for box in boxes)
+    assert fetched == [(tmp_path / "page.html").as_uri()]
     assert "<title>Predicted result for review.csv</title>" in page
     assert "<script" not in page and "&lt;script&gt;" in page and "http" not in page
     cards = page.split('<section class="card"')[1:]
@@ -249,10 +260,47 @@ def test_the_reviewers_page_in_a_browser(task, run, tmp_path):
         False,
     ]
     model = kdml.load(f"{task}.kdml")
-    for position, card in enumerate(cards):
+    assert re.findall(r'href="#row-(.)"', page) == ["3", "1", "2"]  # the unusual row comes first
+    for position, card in zip([2, 0, 1], cards, strict=True):
+        assert card.startswith(f' id="row-{position + 1}"')
         cases = model.similar(
             kdml.read_table("review.csv", model=model).iloc[[position]], per_class=3
         )
         assert re.findall(r"<th>id (loan .*?)</th>", card) == cases["case"].tolist()
         assert "How sure" in card and cases["rest"][0] in card
         assert len(re.findall(r'class="(?:up|down)" style="width', card)) == NEW.shape[1]
+
+
+def test_each_bar_names_the_class_that_it_favours_on_every_card(run):
+    new = NEW[:2].assign(income=[10_000, 100_000], member=True)
+    new.to_csv("two.csv")
+    page = run("report classes.kdml two.csv -o -").out
+    assert re.findall(r"<h3>.*: (\w+) ", page) == ["late", "repaid"]
+    bars = re.findall(r'>member</th>\s*<td class="left">.*?"favours (\w+)">(.*?)<', page, re.DOTALL)
+    assert bars == [("up", "favours repaid")] * 2
+
+
+def test_among_three_classes_a_bar_names_the_rival(run):
+    votes = np.repeat(["a", "b", "c"], 30)
+    noise = np.random.default_rng(0).normal(size=(2, 90))
+    past = pd.DataFrame(
+        {"is_a": 3 * (votes == "a") + noise[0], "is_c": 3 * (votes == "c") + noise[1]}
+    )
+    kdml.KDMLClassifier(random_state=0).fit(past, votes).save("three.kdml")
+    pd.DataFrame({"is_a": [4.0, 2.5], "is_c": [2.5, 4.0]}).to_csv("torn.csv", index=False)
+    lines = run("why three.kdml torn.csv").out
+    assert sorted(re.findall(r"^(is_.) .* (.)$", lines, re.MULTILINE)) == (
+        [("is_a", "a")] * 2 + [("is_c", "c")] * 2
+    )
+
+
+def test_a_row_number_is_left_out_and_cells_keep_their_digits(run):
+    past = PAST[:60].assign(dose=np.arange(60) % 17 * 2.72e-7, result=loans.Y["classes"])
+    past = past.sort_values("result").assign(line=range(60))
+    past.to_csv("numbered.csv")
+    err = run("fit numbered.csv --target result --id id -o numbered.kdml").err
+    assert "'line' looks like a row number or an ID, so it is left out" in err
+    past[:2].drop(columns="line").to_csv("bare.csv")
+    out = run("similar numbered.kdml bare.csv --columns dose -o -").out
+    found = pd.read_csv(io.StringIO(out), dtype={"dose": str})
+    assert list(map(float, found["dose"])) == past["dose"][found["case"]].tolist()

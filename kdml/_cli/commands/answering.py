@@ -66,7 +66,8 @@ def similar(flags: Namespace) -> None:
 def why(flags: Namespace) -> None:
     model = inputs.saved_model(flags)
     new = inputs.new_rows(flags, model)
-    effects = _in_batches(partial(reason_words.effects, model), model, new)
+    explain = reason_words.effects if flags.output else reason_words.effects_with_sides
+    effects = _in_batches(partial(explain, model), model, new)
     if flags.output:
         shares = _shares(model, ["probability", "effect", "base"])
         write_csv(_with_labels(effects, new), flags.output, shares)

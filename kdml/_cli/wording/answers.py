@@ -1,5 +1,7 @@
 """A model's answers, with how sure and how unusual each is."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from sklearn.base import is_classifier
@@ -53,7 +55,7 @@ def brief(model: CaseModel, new: pd.DataFrame) -> pd.DataFrame:
     return answers
 
 
-def as_text(answer: pd.Series) -> str:
+def as_text(answer: pd.Series | dict[Any, Any]) -> str:
     """Return a line of `brief` as "Yes (72%)" or "212,400"."""
     if "probability" in answer:
         return f"{answer['prediction']} ({share_in_words(answer['probability'])})"

@@ -39,7 +39,7 @@ class Search:
         }
         cases = model.similar(new, self.k, columns=list(self.columns), **filters)
         parts = model.explain(new, self.k, **filters)
-        parts["line"] = np.arange(len(parts)) // new.shape[1]
+        parts["line"] = np.arange(len(parts)) // model.n_features_in_
         return cases, parts
 
 

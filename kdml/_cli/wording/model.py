@@ -56,7 +56,8 @@ def columns(model: CaseModel) -> pd.DataFrame:
     for column, encoded in zip(model.schema_.columns, model.casebook_.table.T, strict=True):
         is_gap = np.isnan(encoded)
         values = "" if is_gap.all() else _range_or_levels(column)
-        lines.append((str(column.name), column.kind, f"{is_gap.sum():,}", values))
+        kind = "left out" if column.left_out else column.kind
+        lines.append((str(column.name), kind, f"{is_gap.sum():,}", values))
     return pd.DataFrame(lines, columns=["column", "kind", "gaps", "values"])
 
 
