@@ -1,4 +1,4 @@
-"""The case models against CatBoost, LightGBM and a forest. The guide read the results."""
+"""The case models against CatBoost, LightGBM and a forest. The guide reads the results."""
 
 import time
 import warnings
@@ -8,7 +8,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
-from scipy.stats import gmean
+from scipy.stats import gmean, ttest_1samp
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
@@ -107,6 +107,20 @@ def comparison(task: str) -> pd.DataFrame:
     sizes = GRID.read().groupby("dataset")[["rows", "columns"]].first()
     sizes = sizes.reindex(ratios.index).map(lambda n: "" if pd.isna(n) else f"{n:.0f}")
     return sizes.join(ratios)
+
+
+def over_all_tables(task: str) -> pd.DataFrame:
+    """Return kdml's loss over each rival's: the geometric mean, its 95% interval, and the wins.
+
+    The interval takes the tables as the sample, so it speaks of other tables like these.
+    """
+    lines = {}
+    for rival in METHODS[1:]:
+        logs = np.log(_ratios(task, ["kdml"], rival)["kdml"].drop("Geometric mean"))
+        low, high = np.exp(ttest_1samp(logs, 0).confidence_interval())
+        wins = f"{np.sum(logs < 0)} of {len(logs)}"
+        lines[rival] = {"ratio": np.exp(logs.mean()), "low": low, "high": high, "kdml wins": wins}
+    return pd.DataFrame.from_dict(lines, orient="index")
 
 
 def ablation(task: str) -> pd.DataFrame:

@@ -8,14 +8,14 @@ from scipy.spatial.distance import cdist
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import mean_poisson_deviance
 
+from kdml import KDMLClassifier
 from kdml._cases.learning import linear, relevance, vote_fit
 from kdml._cases.learning.basis import Kind, column_bases
-from kdml._cases.learning.descent import Model, batch_gradient
+from kdml._cases.learning.descent import Descent, Model, batch_gradient
 from kdml._cases.learning.features import fold_features, reliability
 from kdml._cases.learning.targets import Classes, amount_forms
 from kdml._cases.model.curves import Knots
 from kdml._cases.model.vote import kernel_sums
-from kdml._core.folds import queued_folds
 
 RANDOM = np.random.default_rng(0)
 y = np.arange(90) % 3
@@ -166,16 +166,16 @@ def test_a_level_of_few_rows_does_not_give_their_classes_away():
     assert abs(np.corrcoef(features.train[:, 0], codes)[0, 1]) < 0.1
 
 
-def test_folds_part_the_rows_and_queue_rare_classes_early():
-    codes = np.r_[np.zeros(980, int), np.ones(19, int), 2]
-    folds = queued_folds(codes, np.random.RandomState(0))
-    for held, train in folds:
-        assert_array_equal(np.sort(np.r_[held, train]), np.arange(1000))
-        assert (codes[train[:40]] == 1).sum() >= 3  # its share of 40 rows is under 1
-    assert_array_equal(np.sort(np.concatenate([held for held, _ in folds])), np.arange(1000))
+def test_on_noise_the_descent_stops_at_its_first_checkpoint(monkeypatch):
+    steps = []
+    advance = Descent.advance
+    monkeypatch.setattr(Descent, "advance", lambda self, n: (steps.append(n), advance(self, n)))
+    noise = np.random.default_rng(0).normal(size=(300, 8))
+    KDMLClassifier(random_state=0).fit(noise, np.arange(300) % 2)
+    assert steps == [15] * 5
 
 
-def test_the_folds_ignore_the_names_of_the_labels():
-    folds, renamed = (queued_folds(codes, np.random.RandomState(0)) for codes in (y, 2 - y))
-    for a, b in zip(folds, renamed, strict=True):
-        assert_array_equal(np.concatenate(a), np.concatenate(b))
+def test_in_a_batch_no_row_votes_on_its_own_group():
+    groups = np.arange(90) // 3
+    ((_, W, _),) = vote_fit.voting_blocks(X[:9], X, 4, leave_one_out=True, groups=groups)
+    assert_array_equal(W > 1e-15, groups[:9, None] != groups)

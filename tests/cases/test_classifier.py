@@ -43,10 +43,23 @@ def test_one_thread_and_two_give_the_same_bits():
     assert_array_equal(*answers)
 
 
-def test_the_distance_learns_from_more_rows_than_max_samples_names(monkeypatch):
-    monkeypatch.setattr("kdml._cases.learning.learning._LONG_CHECKPOINTS", (1,))  # to be quick
-    Z, codes = blobs(10_500, columns=2, apart=0.7)
-    assert fit(Z, codes).n_samples_metric_ == 10_500
+def test_a_cap_of_all_the_rows_or_more_changes_nothing():
+    whole = fit(X, y)
+    assert whole.n_samples_metric_ == 90
+    assert_array_equal(fit(X, y, max_samples=10**6).predict_proba(X), whole.predict_proba(X))
+
+
+def test_a_large_max_samples_is_a_cap_too_and_none_is_not(monkeypatch):
+    class SeenError(Exception):
+        pass
+
+    def count_rows(table, strata, fold, *others):
+        raise SeenError(len(fold.train))
+
+    monkeypatch.setattr("kdml._cases.learning.learning.FoldModel", count_rows)
+    for max_samples, in_a_fold in [(None, 8400), (10_000, 2000)]:
+        with pytest.raises(SeenError, match=str(in_a_fold)):
+            fit(*blobs(10_500, columns=2), max_samples=max_samples)
 
 
 @pytest.mark.parametrize("value", [lambda r: r.choice(["x"], 400), lambda r: r.normal(size=400)])

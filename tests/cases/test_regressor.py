@@ -11,6 +11,7 @@ from sklearn.metrics import root_mean_squared_error as rmse
 from threadpoolctl import threadpool_limits
 
 from kdml import KDMLRegressor, TableWarning, evaluate
+from kdml._cases.model.wild import tame_range, within
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -109,6 +110,53 @@ def test_a_wild_amount_sways_no_score_importance_or_plot():
 def test_evaluate_takes_whole_numbers_that_hardly_repeat_as_amounts():
     assert "rmse" in evaluate(X, np.round(1000 * y).astype(int), cv=2)
     assert "error" in evaluate(X, y.round().clip(0, 1).astype(int), cv=2)
+
+
+def orders(n, n_large, kind, seed):
+    """Return orders, their amounts, and which of them are large."""
+    random = np.random.default_rng(seed)
+    is_large = np.arange(n) < n_large
+    X = pd.DataFrame({"units": random.integers(1, 20, n), "price": random.uniform(5, 15, n)})
+    X["shop"] = random.choice(list("abc"), n)
+    if kind == "wholesale":
+        X.loc[is_large, "units"] = random.integers(500, 2000, n_large)
+    elif kind == "luxury":
+        X.loc[is_large, "shop"] = "luxury"
+    amounts = X["units"] * X["price"] * random.lognormal(0, 0.05, n)
+    return X, amounts.to_numpy() * np.where(is_large & (kind != "wholesale"), 200, 1), is_large
+
+
+@pytest.mark.parametrize("kind", ["wholesale", "luxury"])
+def test_large_amounts_that_a_column_explains_count(kind):
+    model = fit(*orders(400, 4, kind, 0)[:2])
+    new, truth, is_large = orders(100, 50, kind, 1)
+    misses = np.abs(model.predict(new) / truth - 1)
+    assert np.median(misses[is_large]) < 0.3
+    assert np.median(misses[~is_large]) < 0.1
+
+
+@pytest.mark.parametrize(("kind", "n_large"), [("slips", 5), ("luxury", 5), ("wholesale", 1)])
+def test_a_slip_is_wild_beside_large_amounts_that_are_not(kind, n_large):
+    X, amounts, is_large = orders(1000, n_large, kind, 0)
+    amounts[-1] = 4 * amounts.max()
+    table = X.assign(shop=pd.factorize(X["shop"])[0]).to_numpy(float)
+    is_wild = ~within(amounts, tame_range(amounts, table, np.array([False, False, True])))
+    assert_array_equal(is_wild, (is_large & (kind == "slips")) | (X.index == 999))
+
+
+def test_no_answer_is_negative_where_no_case_is_and_the_reasons_add_up():
+    claims = np.maximum(y - 0.8, 0) * (X["town"] == "York")
+    model = fit(X, claims)
+    answers = model.predict(NEW[:40])
+    assert answers.min() == 0
+    assert model.predict_interval(NEW).min() == 0
+    why = model.why(NEW[:40]).groupby("row")
+    assert_allclose(why["effect"].sum() + why["base"].first(), answers, atol=1e-9)
+    cases = model.similar(NEW[:40], k=150)
+    assert_allclose(cases.eval("weight * adjusted").groupby(cases["row"]).sum(), answers, atol=1e-9)
+    adjustments = model.explain(NEW[:40]).groupby("row")["adjustment"].sum()
+    assert_allclose(adjustments, cases.query("rank == 1").eval("adjusted - outcome"), atol=1e-9)
+    assert model.add(NEW[:1].set_axis(["refund"]), [-0.1]).predict(NEW).min() < 0
 
 
 def test_a_rare_amount_among_zeros_is_not_wild():

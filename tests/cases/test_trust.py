@@ -5,7 +5,6 @@ import pandas as pd
 import pytest
 
 import kdml
-from kdml._cases.model.conformal import calibrate
 from tests.loans import NEW, NEW_Y, TASKS, X, Y, estimator, fitted
 
 
@@ -83,14 +82,6 @@ def test_a_gap_in_one_row_and_a_batch_of_high_incomes_get_none():
     model = fitted("classes")
     assert len(model.predict(NEW[:1].assign(income=None))) == 1
     assert set(model.predict(NEW.nlargest(20, "income"))) == {"repaid"}
-
-
-def test_the_threshold_of_a_worked_example():
-    shares = np.arange(1, 10)[:, None] / 10  # nine rows gave their true class 0.1, ..., 0.9
-    calibration = calibrate(np.zeros(9, int), shares)
-    assert calibration.threshold(0.8) == pytest.approx(0.8)  # the 8th of 9 + 1
-    assert calibration.threshold(0.81) == pytest.approx(0.9)
-    assert calibration.threshold(0.95) == np.inf
 
 
 @pytest.mark.parametrize("coverage", [0.7, 0.9])

@@ -86,7 +86,7 @@ def evaluate(
         interval from ``low`` to ``high``, ``recall CLASS`` for each class, ``log_loss`` (with
         probabilities kept above 0.001), and ``auc``, the mean over the classes of each one's
         against the rest. For amounts: ``rmse``, its 95% interval, and ``mae``. An interval covers
-        the luck of which rows were tested, not of which were trained on, so it is a little narrow.
+        the luck of which rows or groups were tested, not of which were trained on.
         ``attrs`` holds the numbers of tested ``rows`` and of ``folds``, and the kind of ``split``:
         "random", "repeats" if some were found, "groups", "time" or "test".
 
@@ -173,15 +173,16 @@ def assess(
     strata = strata_of(outcomes[rows])
     labels = X.index  # a fold's own fit looks for repeats in these
     split = splits[0] if splits else "random"
+    repeats = find_repeats(table[rows], schema.categorical, labels[rows], outcomes[rows]).groups
     if keys is None:
-        repeats = find_repeats(table[rows], schema.categorical, labels[rows], outcomes[rows]).groups
         if repeats is not None:
             split = "repeats"
             cv = min(cv, repeats.max() + 1)
         folds = make_folds(strata, cv, random, repeats)
     elif time is None:
         labels = pd.Index(keys)
-        folds = splitting.folds_by_group(keys[rows], strata, cv, random)
+        repeats = keys[rows]
+        folds = splitting.folds_by_group(repeats, strata, cv, random)
     else:
         folds = splitting.folds_by_time(keys[rows], cv)
 
@@ -195,7 +196,8 @@ def assess(
             cases = (table[train], labels[train], outcomes[train])
             answers = answer_fold(schema, *cases, table[test], outcomes[test], weights, seed)
         tests.append(answers)
-    return summarise(tests, classes, split)
+    tested = np.concatenate([fold.held_out for fold in folds])
+    return summarise(tests, classes, split, None if repeats is None else repeats[tested])
 
 
 def _check(
@@ -221,4 +223,7 @@ def _assess_fitted(model: CaseModel, X: Any, y: Any, max_rows: int, seed: int) -
     check_number("max_rows", max_rows, 2, whole=True)
     table = query_table(model, X)
     truth = encode_outcomes(classes, y, len(table))
-    return summarise([answer_test_rows(fitted, table, truth, max_rows, seed)], classes, "test")
+    labels = X.index if isinstance(X, pd.DataFrame) else pd.RangeIndex(len(table))
+    repeats = find_repeats(table, fitted.space.schema.categorical, labels, truth).groups
+    answers = answer_test_rows(fitted, table, truth, max_rows, seed)
+    return summarise([answers], classes, "test", repeats)

@@ -86,9 +86,16 @@ def answer_test_rows(
     return HeldOut(truth, {"KDML": ours, **theirs, "constant": constant}, predicted, doubt)
 
 
-def summarise(tests: list[HeldOut], classes: np.ndarray | None, split: str) -> Assessment:
-    """Pool the rows of all the `tests`, and score each model. `split` says how they were made."""
+def summarise(
+    tests: list[HeldOut], classes: np.ndarray | None, split: str, groups: np.ndarray | None
+) -> Assessment:
+    """Pool the rows of all the `tests`, and score each model.
+
+    `split` says how the tests were made, and `groups` has a code for each of their rows in turn.
+    """
     truth = np.concatenate([test.truth for test in tests])
+    if groups is None:
+        groups = np.arange(len(truth))
     predicted = np.concatenate([test.predicted for test in tests])
     doubt = np.concatenate([test.doubt for test in tests])
     answers = {name: np.concatenate([t.answers[name] for t in tests]) for name in tests[0].answers}
@@ -96,10 +103,10 @@ def summarise(tests: list[HeldOut], classes: np.ndarray | None, split: str) -> A
     lines = {}
     for name, found in answers.items():
         if classes is None:
-            lines[name] = amount_scores(found[:, 0], truth)
+            lines[name] = amount_scores(found[:, 0], truth, groups)
         else:
             guesses = predicted if name == "KDML" else found.argmax(axis=1)
-            lines[name] = class_scores(found, guesses, truth, classes)
+            lines[name] = class_scores(found, guesses, truth, classes, groups)
     if classes is None:
         lines["mean"] = lines.pop("constant")
         errors = np.abs(predicted - truth)

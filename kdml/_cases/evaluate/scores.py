@@ -38,7 +38,11 @@ class Assessment:
 
 
 def class_scores(
-    shares: np.ndarray, predicted: np.ndarray, truth: np.ndarray, classes: np.ndarray
+    shares: np.ndarray,
+    predicted: np.ndarray,
+    truth: np.ndarray,
+    classes: np.ndarray,
+    groups: np.ndarray,
 ) -> dict[str, float]:
     """Return a model's line for classes.
 
@@ -48,9 +52,12 @@ def class_scores(
     predicted, truth : ndarray of shape (n_rows,)
         Positions in `classes`.
     classes : ndarray of shape (n_classes,)
+    groups : ndarray of shape (n_rows,)
+        Codes from 0. Rows of one group may err together.
     """
     is_wrong = predicted != truth
-    low, high = binomtest(int(is_wrong.sum()), len(truth)).proportion_ci(method="wilson")
+    n_rows = round(_independent_rows(is_wrong, groups))
+    low, high = binomtest(round(is_wrong.mean() * n_rows), n_rows).proportion_ci(method="wilson")
     line = {"error": is_wrong.mean(), "low": low, "high": high}
     for code, label in enumerate(classes):
         mistakes = is_wrong[truth == code]
@@ -63,13 +70,22 @@ def class_scores(
     return line
 
 
-def amount_scores(predicted: np.ndarray, truth: np.ndarray) -> dict[str, float]:
-    """Return a model's line for amounts (n_rows,)."""
+def amount_scores(predicted: np.ndarray, truth: np.ndarray, groups: np.ndarray) -> dict[str, float]:
+    """Return a model's line for amounts (n_rows,), in `groups` as for classes."""
     squares = np.square(predicted - truth)
-    margin = _Z_95 * squares.std() / np.sqrt(len(truth))
+    margin = _Z_95 * squares.std() / np.sqrt(_independent_rows(squares, groups))
     return {
         "rmse": np.sqrt(squares.mean()),
         "low": np.sqrt(max(squares.mean() - margin, 0)),
         "high": np.sqrt(squares.mean() + margin),
         "mae": np.abs(predicted - truth).mean(),
     }
+
+
+def _independent_rows(losses: np.ndarray, groups: np.ndarray) -> float:
+    """Return how many independent rows would measure the mean of these losses as well."""
+    centred = losses - losses.mean()
+    of_groups = np.square(np.bincount(groups, centred)).sum()
+    if not of_groups:
+        return len(np.unique(groups))
+    return max(1.0, len(losses) * min(1.0, np.square(centred).sum() / of_groups))

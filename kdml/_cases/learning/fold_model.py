@@ -68,11 +68,16 @@ class FoldModel:
         self.weights = np.bincount(strata)[held] / np.bincount(held)[held]
         self.weights /= self.weights.mean()
 
-    def fit_score(self, target: Target) -> np.ndarray:
-        """Return the linear score's coefficients (n_features, n_scores)."""
+    def fit_score(self, target: Target, groups: np.ndarray | None = None) -> np.ndarray:
+        """Return the linear score's coefficients (n_features, n_scores).
+
+        With `groups`, a code for each row of the table, it is fitted to one row of each.
+        """
         features = self._features
         linear = features.is_linear
         n_rows = min(_MAX_SCORE_ROWS, _MAX_SCORE_CELLS // max(linear.sum(), 1))
+        if groups is not None:  # those rows lead the queue
+            n_rows = min(n_rows, len(np.unique(groups[self.train])))
         X = self._X[:n_rows, linear]
         groupings = [features.kinds[linear], features.curves.feature_columns[linear]]
         fitted = target.score(X, self.train[:n_rows], groupings)

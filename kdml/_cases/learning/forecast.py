@@ -2,8 +2,8 @@
 
 We cut the column into periods, and take each period's mean amount once the other columns' terms
 are out of it. From each period we then forecast the next few, knowing only the earlier ones: flat,
-and along the straight line through them. The better rule is kept. Its errors, which grow with the
-distance, say how much wider an interval must be out there.
+along the straight line through them all, and along that through the latest. The best rule is kept.
+Its errors, which grow with the distance, say how much wider an interval must be out there.
 """
 
 import numpy as np
@@ -15,6 +15,8 @@ _N_PERIODS = 16
 _MIN_PERIOD_ROWS = 5
 _FIRST_ORIGIN = 0.4  # forecasts start once this share of the periods is known
 _HORIZON = 0.25  # and reach this share of the periods ahead
+_RECENT = 0.25  # the share of the periods that shows the latest slope
+_CAUTION = 1.1  # a few overlapping forecasts, of the rule that won on them, flatter its error
 _END_STRETCH = 0.1  # of a number's range. Its line goes on only if this last stretch
 _END_SHARE = 0.04  # holds this share of the rows, as a year's or a counter's does
 
@@ -53,15 +55,14 @@ def _period_means(x: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.nda
 
 
 def _backtest(x: np.ndarray, means: np.ndarray, may_slope: bool) -> tuple[float, float]:
-    """Return the better rule's slope, and its drift, for periods at x from 0 to 1."""
+    """Return the best rule's slope, and its drift, for periods at x from 0 to 1."""
     n_periods = len(x)
     if n_periods < 3:
         return 0.0, 0.0
-    # slopes[k] is the least-squares slope through the periods up to k.
-    n_known = np.arange(1, n_periods + 1)
-    covariances = (x * means).cumsum() - x.cumsum() * means.cumsum() / n_known
-    variances = (x * x).cumsum() - x.cumsum() ** 2 / n_known
-    slopes = np.divide(covariances, variances, out=np.zeros(n_periods), where=variances > 0)
+    rules = [np.zeros(n_periods)]
+    if may_slope:
+        n_recent = max(2, int(_RECENT * n_periods))
+        rules += [_slopes(x, means, n_periods), _slopes(x, means, n_recent)]
 
     origin, later = np.triu_indices(n_periods, 1)
     is_tried = origin >= max(1, int(_FIRST_ORIGIN * n_periods))
@@ -69,8 +70,20 @@ def _backtest(x: np.ndarray, means: np.ndarray, may_slope: bool) -> tuple[float,
     origin = origin[is_tried]
     later = later[is_tried]
     ahead = x[later] - x[origin]
-    change = means[later] - means[origin]
-    of_flat = np.square(change).sum()
-    of_line = np.square(change - slopes[origin] * ahead).sum() if may_slope else np.inf
-    drift = np.sqrt(min(of_flat, of_line) / np.square(drift_growth(ahead)).sum())
-    return (slopes[-1] if of_line < of_flat else 0.0), drift
+    squares = np.square(means[later] - means[origin] - np.array(rules)[:, origin] * ahead)
+    best = squares.sum(axis=1).argmin()
+    # A trend that speeds up errs most at the end, and that is where forecasts start from.
+    growth = np.square(drift_growth(ahead))
+    is_last = later == n_periods - 1
+    overall = squares[best].sum() / growth.sum()
+    at_the_end = squares[best, is_last].sum() / growth[is_last].sum()
+    return rules[best][-1], _CAUTION * np.sqrt(max(overall, at_the_end))
+
+
+def _slopes(x: np.ndarray, means: np.ndarray, n_used: int) -> np.ndarray:
+    """Return, for each period, the least-squares slope through the `n_used` that end with it."""
+    age = np.arange(len(x))[:, None] - np.arange(len(x))
+    is_used = (age >= 0) & (age < n_used)
+    centred = is_used * (x - (is_used @ x / is_used.sum(axis=1))[:, None])
+    variances = np.square(centred).sum(axis=1)
+    return np.divide(centred @ means, variances, out=np.zeros(len(x)), where=variances > 0)

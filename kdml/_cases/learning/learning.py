@@ -10,6 +10,8 @@ distance is the mean of the five, and so is the trend.
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
+from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,7 +26,6 @@ from kdml._cases.learning.targets import Amounts, Target
 from kdml._cases.learning.vote_fit import USUAL_TAIL, fit_vote
 from kdml._cases.model.calibrating import Placed
 from kdml._cases.model.curves import Curves, Knots
-from kdml._cases.model.repeats import Repeats
 from kdml._cases.model.space import Space
 from kdml._cases.model.trend import Trend
 from kdml._core.folds import N_FOLDS, Fold, queued_folds
@@ -88,11 +89,16 @@ def check_size(X: pd.DataFrame, max_samples: Any) -> None:
 
 
 def learn(
-    schema: Schema, table: np.ndarray, forms: Sequence[Target], repeats: Repeats, settings: Settings
+    schema: Schema,
+    table: np.ndarray,
+    forms: Sequence[Target],
+    groups: np.ndarray | None,
+    settings: Settings,
 ) -> Learned:
     """Learn the space of an encoded table (n_rows, n_columns).
 
     `forms` holds the outcomes: the classes, or each form of the amounts, of which one is chosen.
+    Rows with one code in `groups` stay in one fold, and never vote on each other.
     """
     max_samples = settings.max_samples
     recipe = settings.recipe
@@ -104,8 +110,6 @@ def learn(
     max_train = _MAX_TRAIN_CELLS // table.shape[1]
     if max_samples is not None and max_samples < len(table):
         max_train = min(max_train, max_samples // N_FOLDS)
-    # Where only some rows repeat, so will some new ones, and the vote should gain by that.
-    groups = repeats.groups if repeats.dominate else None
     splits = queued_folds(strata, random, groups)
     cut = [Fold(split.held_out[:_MAX_HELD_OUT], split.train[:max_train]) for split in splits]
     seeds = random.randint(2**31 - 1, size=len(splits))
@@ -118,7 +122,7 @@ def learn(
         tqdm(total=_N_STAGES, desc="Fitting", leave=None, disable=not settings.verbose) as bar,
     ):
         folds = list(map_(lambda fold: FoldModel(table, strata, fold, bases, knots, recipe), cut))
-        target, scores = _choose_form(folds, forms, map_)
+        target, scores = _choose_form(folds, forms, groups, map_)
         bar.update()
 
         trials = list(
@@ -170,17 +174,18 @@ def _each(folds: list[FoldModel]) -> range:
 
 
 def _choose_form(
-    folds: list[FoldModel], forms: Sequence[Target], map_: Map
+    folds: list[FoldModel], forms: Sequence[Target], groups: np.ndarray | None, map_: Map
 ) -> tuple[Target, list[np.ndarray]]:
     """Return the form of the outcomes that suits the held-out rows, and each fold's linear score.
 
     Classes have one form. Amounts take the form whose trend alone has the least squared error.
+    A trend takes repeats for fresh evidence, so it is also tried on one row of each group.
     """
     rows = np.concatenate([fold.held_out for fold in folds])
     weights = np.concatenate([fold.weights for fold in folds])
     found = []
-    for form in forms:
-        scores = list(map_(lambda fold, form=form: fold.fit_score(form), folds))
+    for form, once in product(forms, [None] if groups is None else [None, groups]):
+        scores = list(map_(partial(FoldModel.fit_score, target=form, groups=once), folds))
         if not isinstance(form, Amounts):
             return form, scores
         answers = np.concatenate([folds[k].trend_answers(form, scores[k]) for k in _each(folds)])

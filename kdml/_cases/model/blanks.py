@@ -9,7 +9,7 @@ has not seen says as little as a blank, and is treated in the same way.
 import numpy as np
 
 from kdml._cases.model.calibrating import Placed, answer_as_new
-from kdml._cases.model.conformal import Calibration, least_bound
+from kdml._cases.model.conformal import MIN_SCORES, Calibration, least_bound
 from kdml._cases.model.fitted import Fitted
 from kdml._cases.model.outcomes import strata_of
 from kdml._cases.model.repeats import find_repeats
@@ -20,7 +20,7 @@ _MAX_VOTERS = 3000
 _MAX_ASKED = 400  # shared among the classes
 _ENOUGH_ASKED = 60  # if so many cases really have the blanks, no others are given them
 _N_LEADING = 4  # columns whose blanks are copied exactly
-_NO_WEIGHT = 2.0**-12  # blanks with less of the columns' whole weight change no answer
+_NO_WEIGHT = 2.0**-14  # blanks with less of the columns' whole weight change no answer
 _TOO_MANY_MISSES = 1.3  # times as many as the coverage allows; fewer could be the sample's luck
 _KNOWN = 0.0  # in a pattern of blanks; the other entries are NaN and UNSEEN
 
@@ -66,16 +66,19 @@ class _Trials:
     def simplified(self, patterns: np.ndarray) -> np.ndarray:
         """Return patterns (n_rows, n_columns) that are as hard as these, and of far fewer kinds.
 
-        Blanks outside the leading columns count by their weight, rounded up to a power of 2. That
-        weight is then given to blanks in the lightest columns.
+        Several blanks outside the leading columns count by their weight, rounded up to a power of
+        2. About that weight is then given to blanks in the lightest columns.
         """
         patterns = np.where(self._weights > 0, patterns, _KNOWN)
         minor = np.argsort(self._weights, kind="stable")[:-_N_LEADING]
         minor = minor[self._weights[minor] > 0]
-        lost = (patterns[:, minor] != _KNOWN) @ self._weights[minor]
+        weights = self._weights[minor]
+        is_blank = patterns[:, minor] != _KNOWN
+        lost = is_blank @ weights
         rounded = 2 ** np.ceil(np.log2(lost.clip(_NO_WEIGHT))) * (lost > _NO_WEIGHT)
-        of_lighter = self._weights[minor].cumsum() - self._weights[minor]
-        patterns[:, minor] = np.where(of_lighter < rounded[:, None], np.nan, _KNOWN)
+        stand_ins = np.where(weights.cumsum() - weights / 2 < rounded[:, None], np.nan, _KNOWN)
+        has_several = is_blank.sum(axis=1, keepdims=True) > 1
+        patterns[:, minor] = np.where(has_several, stand_ins, patterns[:, minor])
         return patterns
 
     def thresholds(self, pattern: np.ndarray, usual: np.ndarray, coverage: float) -> np.ndarray:
@@ -96,7 +99,7 @@ class _Trials:
         scores = self._calibration.score(*answered)
 
         raised = usual.copy()
-        for code in np.unique(strata):
+        for code in np.flatnonzero(np.bincount(strata) >= MIN_SCORES):
             own = np.sort(scores[strata[rows] == code])
             if np.mean(own > usual[code]) > _TOO_MANY_MISSES * (1 - coverage):
                 raised[code] = least_bound(own, coverage)
@@ -121,13 +124,19 @@ class _Trials:
         return Placed(rows, self._space.embed(table), g)
 
     def _column_weights(self, table: np.ndarray) -> np.ndarray:
-        """Return each column's share of the variance of the vectors, plus that of the trend."""
+        """Return each column's rough share in moving the answers.
+
+        That is its share of the vectors' variance. For amounts the vectors only move the
+        residuals, and the variance of the column's term in the trend is added.
+        """
         space = self._space
         features = space.features(table)
         of_column = space.feature_columns == np.arange(table.shape[1])[:, None]
         moves = (features[:, own] @ space.components[:, own].T for own in of_column)
-        variances = [np.array([move.var(axis=0).sum() for move in moves])]
+        weights = np.array([move.var(axis=0).sum() for move in moves])
         if space.trend is not None:
-            terms = space.trend.by_column(table)
-            variances.append((terms / (np.abs(terms).max() or 1)).var(axis=0))
-        return np.sum([each / (each.sum() or 1) for each in variances], axis=0)
+            residuals = self._cases.outcome_matrix
+            size = np.abs(residuals).mean() or 1.0
+            terms = space.trend.by_column(table) / (1.0 if space.trend.multiplies else size)
+            weights = terms.var(axis=0) + (residuals / size).var() * weights / (weights.sum() or 1)
+        return weights / (weights.sum() or 1)

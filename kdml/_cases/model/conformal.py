@@ -15,6 +15,7 @@ import numpy as np
 # This share of the median spread is added to every row's. Cases that agree by luck would otherwise
 # give an interval of no width.
 _SPREAD_FLOOR = 0.25
+MIN_SCORES = 5  # a class of fewer rows was hardly learned, so its own would put it in every set
 _ROUNDING = 1e-9  # so that a tie counts as one, whatever the last digits are
 
 
@@ -52,10 +53,13 @@ class Calibration:
     def thresholds(self, coverage: float, n_classes: int) -> np.ndarray:
         """Return each class's `threshold`, from its own scores.
 
-        A class with too few of them gets its worst score, or the common threshold if that is more.
+        A class with too few for this coverage gets its worst, or the common threshold if that is
+        more.
         """
         thresholds = np.full(n_classes, self.threshold(coverage))
-        for code in np.unique(self.classes) if self.classes is not None else []:
+        if self.classes is None:
+            return thresholds
+        for code in np.flatnonzero(np.bincount(self.classes) >= MIN_SCORES):
             is_own = self.classes == code
             scores = self.scores[is_own]
             own = _threshold(scores, self.weights[is_own], coverage)
@@ -64,7 +68,7 @@ class Calibration:
 
     def score(self, truth: np.ndarray, answers: np.ndarray, spread: np.ndarray) -> np.ndarray:
         """Score more answers as these were scored. The arguments are as in `calibrate`."""
-        return _scores(truth, answers, spread + self.spread_floor)
+        return scores_of(truth, answers, spread + self.spread_floor)
 
 
 def within_threshold(shares: np.ndarray, thresholds: np.ndarray) -> np.ndarray:
@@ -104,14 +108,15 @@ def calibrate(
         They undo any oversampling of rare classes.
     """
     floor = 0.0 if spread is None else spread_floor(spread)
-    scores = _scores(truth, answers, 1.0 if spread is None else spread + floor)
+    scores = scores_of(truth, answers, 1.0 if spread is None else spread + floor)
     weights = np.ones(len(truth)) if weights is None else weights / weights.mean()
     order = np.argsort(scores, kind="stable")
     classes = truth[order] if spread is None else np.zeros(len(truth), int)
     return Calibration(scores[order].astype(float), weights[order].astype(float), floor, classes)
 
 
-def _scores(truth: np.ndarray, answers: np.ndarray, scale: np.ndarray | float) -> np.ndarray:
+def scores_of(truth: np.ndarray, answers: np.ndarray, scale: np.ndarray | float) -> np.ndarray:
+    """Return the vote against each true class, or the size of each amount's error over `scale`."""
     if answers.ndim == 2:
         return 1 - answers[np.arange(len(truth)), truth]
     return np.abs(truth - answers) / scale

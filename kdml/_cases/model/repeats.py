@@ -53,6 +53,13 @@ class Repeats(NamedTuple):
     groups: np.ndarray | None
     dominate: bool = False
 
+    @property
+    def are_common(self) -> bool:
+        """Whether most rows have a repeat."""
+        if self.groups is None:
+            return False
+        return bool(np.mean(np.bincount(self.groups)[self.groups] > 1) > _MOST_ROWS)
+
 
 def find_repeats(
     table: np.ndarray, categorical: np.ndarray, labels: pd.Index, outcomes: np.ndarray
@@ -197,8 +204,7 @@ def _groups(codes: np.ndarray, max_rows: float, outcomes: np.ndarray) -> np.ndar
 
 def _dominate(groups: np.ndarray, outcomes: np.ndarray, agreement: float) -> bool:
     """Tell whether most rows have a repeat, and the outcomes of repeats agree at least so well."""
-    has_repeat = np.bincount(groups)[groups] > 1
-    return bool(has_repeat.mean() > _MOST_ROWS) and _agreement(groups, outcomes) > agreement
+    return Repeats(groups).are_common and _agreement(groups, outcomes) > agreement
 
 
 def _agreement(groups: np.ndarray, outcomes: np.ndarray) -> float:
