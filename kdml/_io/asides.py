@@ -155,7 +155,7 @@ def _find_totals(body: Rows) -> tuple[list[int], list[int]]:
 
 def _words(row: list[Cell]) -> str:
     """Return a row's text in lower case, without its digits, which would only slow a search."""
-    return "\t".join(map(str, row)).lower().translate(_NO_DIGITS)
+    return "\t".join(cell for cell in row if isinstance(cell, str)).lower().translate(_NO_DIGITS)
 
 
 def _prove_totals(body: Rows, labelled: list[int]) -> list[int]:

@@ -1,5 +1,6 @@
 """A file's cells by row, whatever its format, and the limits on their number and size."""
 
+import math
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -90,7 +91,7 @@ def count_filled(row: list[Cell]) -> int:
 
 def to_cell(value: Any) -> Cell:
     """Return a value from a workbook, a Parquet file or a DataFrame as a cell."""
-    if isinstance(value, str):
+    if isinstance(value, str) or (type(value) is float and math.isfinite(value)):
         return value
     if pd.isna(value) is True:  # a list gives an array
         return ""

@@ -67,7 +67,7 @@ def _no_column(names: list[str], columns: list[str]) -> ReadError:
     suggestion = suggest_column(names[0], columns)
     hint = suggestion or (f"Other columns: {list_values(columns, 8)}." if columns else "")
     are_numbered = columns == [str(c + 1) for c in range(len(columns))]
-    if columns and (are_numbered or len(columns) == 1):
+    if columns and (are_numbered or len(columns) <= 2):
         advice = "Check the separator. If spaces set the columns apart, give {sep}."
         return ReadError(f"{finding} {hint}", advice, sep=" ")
     if mostly_numbers(columns) and not suggestion:

@@ -1,6 +1,5 @@
 """The cells of a Parquet file, and the order of its categories. Only this module needs pyarrow."""
 
-import io
 from collections.abc import Iterator
 
 import pandas as pd
@@ -18,7 +17,7 @@ def read_parquet(data: bytes) -> Grid:
     file = parquet.ParquetFile(pa.BufferReader(data))
     _check_unpacked_size(data, file.metadata)
     # With these types, integers beside gaps do not become floats.
-    frame = pd.read_parquet(io.BytesIO(data), dtype_backend="numpy_nullable")
+    frame = pd.read_parquet(pa.BufferReader(data), dtype_backend="numpy_nullable")
 
     # Parquet keeps categories of text only. pandas notes which others there were.
     for about in (file.schema_arrow.pandas_metadata or {}).get("columns", []):

@@ -37,6 +37,7 @@ _OTHER_FORMATS = re.compile(
     r"""\s*+ ( (?P<JSON> \[? \s* \{ \s* "[^"\n]*" \s* : )
              | (?P<HTML> < (!doctype[ ]html|html|table) \b )
              | (?P<XML>  <\?xml )
+             | (?P<LIBSVM> [-+]?[\d.]++ ([ ] \d++ : (?![0-5]\d\b) [-+\d.e]++){2} )
              | (?P<ARFF> (%.*+\s*+)*+ @relation \b ) )""",
     re.IGNORECASE | re.VERBOSE,
 )
@@ -62,8 +63,8 @@ def read_text(
     sep = options.sep or (stated[1] if stated else _detect_separator(text, wanted))
     if sep != "," and not options.sep:
         notes.add(f"The separator is {_SEPARATORS_IN_WORDS.get(sep, quote(sep))}.", sep=...)
-    if sep == " ":  # columns are aligned with any number of spaces and tabs
-        text = re.sub(r"[ \t]+", " ", text).replace(" \n", "\n")
+    if sep == " ":  # any number of spaces and tabs align the columns, and NumPy marks the header
+        text = re.sub(r"[ \t]+", " ", text.removeprefix("# ")).replace(" \n", "\n")
     check_size(n_cells=text.count(sep) + text.count("\n"))
     rows = _split_rows(text, sep, *_detect_quoting(text, sep), notes)
     return Grid(number_rows(rows), sep, encoding)
@@ -120,7 +121,8 @@ def _detect_quoting(text: str, sep: str) -> tuple[str, bool]:
     dialect = clevercsv.Detector().detect("\n".join(sample)[:_SNIFFED], delimiters=[sep])
     is_single = dialect and dialect.quotechar == "'" and text.count("'") > text.count('"')
     marks = ["'", '"'] if is_single and sep != "'" else ['"']
-    escapes = [False, True] if dialect and dialect.escapechar == "\\" != sep else [False]
+    may_escape = '\\"' in signs or (dialect and dialect.escapechar == "\\")
+    escapes = [False, True] if may_escape and sep != "\\" else [False]
 
     def count_ragged(quoting: tuple[str, bool]) -> float:
         try:

@@ -7,7 +7,9 @@ import zipfile
 from collections import defaultdict
 from collections.abc import Iterator
 from decimal import Decimal
+from functools import lru_cache
 from itertools import islice
+from typing import Any
 from xml.etree.ElementTree import Element, XMLPullParser, fromstring
 
 from kdml._io.grid import HEAD, Cell, check_size
@@ -30,11 +32,10 @@ _OTHER_ARCHIVES = {
 _BUILT_IN_FORMATS = {"9": "0%", "10": "0.00%"}
 # In a number format, text in quotes or brackets, or after \, _ or *, does not scale the number.
 _LITERAL = re.compile(r'"[^"]*"|\[[^\[\]]*\]|[\\_*].')
-_REFERENCE = re.compile(r"\$?([A-Z]{1,3})\$?(\d+)")
 _LONG_INTEGER = re.compile(r"[0-9]{16,38}")  # a float holds 15 digits, and a database 38
 _CELL_END = re.compile(rb"</(?:\w+:)?(?:c|si)>")
 _MARKUP = 100  # bytes of XML for each cell, which do not count towards the limit
-_BLOCK = 2**16  # bytes that are unpacked, or parsed, at a time
+_BLOCK = 2**12  # bytes at a time; with more elements alive, garbage collection takes over
 _HEAD_BYTES = 2**22  # of a sheet's XML, in which its header is looked for
 
 
@@ -122,24 +123,23 @@ class Package:
         height = 0
         width = 0
         n_letters = 0
-        for place, cell in _filled_cells(part):
-            row, column = place
-            height = max(height, row + 1)
-            width = max(width, column + 1)
-            children = {child.tag.rpartition("}")[2]: child.text or "" for child in cell}
-            value = children.get("v")
+        for row, column, cell in _filled_cells(part):
+            if row >= height or column >= width:
+                height = max(height, row + 1)
+                width = max(width, column + 1)
+            value = cell.findtext(cell.tag[:-1] + "v")  # in the namespace of the cell's own tag, c
             is_number = cell.get("t", "n") == "n"
-            if "f" in children and "is" not in children:
+            if cell[0].tag.endswith("f") and not cell[-1].tag.endswith("is"):
                 formulas[column][row] = None if is_number and not value else value
             if cell.get("t") == "s":
                 text = self._text(cell)
                 n_letters += len(text)
                 if not text:  # for an index such as -1, calamine would take the first string
-                    corrections[place] = ""
+                    corrections[row, column] = ""
             elif is_number and value and cell.get("s", "0") in percent_styles:
-                corrections[place] = _as_percentage(float(value))
+                corrections[row, column] = _as_percentage(float(value))
             elif is_number and value and _LONG_INTEGER.fullmatch(value):
-                corrections[place] = int(value)
+                corrections[row, column] = int(value)
         check_size(n_letters, height * width)  # calamine fills the rectangle and copies each string
         return corrections, formulas
 
@@ -152,25 +152,27 @@ class Package:
 
 def _elements(xml: bytes, tag: str) -> Iterator[Element]:
     """Yield each whole element with this tag, and then free it. The XML may be cut short."""
-    parser: XMLPullParser = XMLPullParser()
+    parser: Any = XMLPullParser()
     for start in range(0, len(xml), _BLOCK):
         parser.feed(xml[start : start + _BLOCK])
-        for *_, element in parser.read_events():
-            if isinstance(element, Element) and element.tag.rpartition("}")[2] == tag:
+        for _, element in parser.read_events():
+            if element.tag.endswith(tag) and element.tag.rpartition("}")[2] == tag:
                 yield element
                 element.clear()
 
 
-def _filled_cells(part: bytes) -> Iterator[tuple[Place, Element]]:
+def _filled_cells(part: bytes) -> Iterator[tuple[int, int, Element]]:
     """Yield a sheet's cells. A row or cell that does not state its place follows the last."""
     row = -1
     for element in _elements(part, "row"):
         row = int(element.get("r", row + 2)) - 1
-        place = (row, -1)
+        column = -1
         for cell in element:
-            place = _place(cell.attrib["r"]) if "r" in cell.attrib else (row, place[1] + 1)
+            reference = cell.get("r", "")
+            letters = reference.rstrip("0123456789")
+            column = _column(letters) if reference else column + 1
             if len(cell):
-                yield place, cell
+                yield int(reference[len(letters) :] or row + 1) - 1, column, cell
 
 
 def _percent_styles(part: bytes) -> set[str]:
@@ -206,12 +208,10 @@ def _is_set(element: Element | None, attribute: str) -> bool:
     return element is not None and element.get(attribute) in ("1", "true")
 
 
-def _place(reference: str) -> Place:
-    """Return the place of a cell such as "C4"."""
-    match = _REFERENCE.fullmatch(reference.upper())
-    if match is None:
-        raise ValueError(f"{reference!r} is no cell")
-    column = 0
-    for letter in match[1]:
-        column = 26 * column + ord(letter) - ord("A") + 1
-    return int(match[2]) - 1, column - 1
+@lru_cache(2**14)  # a sheet's most columns
+def _column(letters: str) -> int:
+    """Return the position of a column such as "C"."""
+    number = 0
+    for letter in letters.replace("$", "").upper()[:4]:  # with four, it is past the limit
+        number = 26 * number + ord(letter) - ord("A") + 1
+    return number - 1

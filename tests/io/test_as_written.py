@@ -156,6 +156,15 @@ def test_mysqls_gap_survives_its_escapes(read):
     assert table["x"].isna().tolist() == [True, False, False]
 
 
+def test_an_escaped_quote_is_found_among_other_backslashes(read):
+    table = read('item,x\n"\\\\srv\\x",1\n"27\\" wide",2\n')
+    assert table["item"].tolist() == ["\\srv\\x", '27" wide']
+
+
+def test_numpys_header_names_the_columns(read):
+    assert read("# a b\n1.0e+00 2.5e+00\n").to_dict("list") == {"a": [1], "b": [2.5]}
+
+
 def test_openmls_header_has_other_quotes_than_its_rows(read):
     table = read('"status","age"\n' + "'no checking',22\n'<0',67\nnone,49\n" * 3)
     assert table[:2].to_dict("list") == {"status": ["no checking", "<0"], "age": [22, 67]}

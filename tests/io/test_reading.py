@@ -244,6 +244,7 @@ FAULTS = {
     "header only": (text([HEADER]), "no rows below the header"),
     "binary": (bytes(range(256)) * 9, "not a table that kdml reads"),
     "ARFF": ("% Loans\r\n\r\n@RELATION loans\r\n@data\r\n1,2\r\n", "This is ARFF.* @data"),
+    "LIBSVM": ("+1 1:0.5 3:2\n-1 2:1\n", "This is LIBSVM"),
     "JSON": (TRUTH[["age", "town"]].to_json(orient="records"), "This is JSON"),
     "web page": (TRUTH.to_html(), "This is HTML"),
     "xls": (b"\xd0\xcf\x11\xe0" + bytes(99), "old .xls"),
