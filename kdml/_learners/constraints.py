@@ -1,10 +1,52 @@
-"""Check the pairs and triplets of row positions from which a metric is learned (chapter 14)."""
+"""Check or draw the pairs and triplets of rows from which a metric is learned (chapter 14)."""
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
 from kdml._table import list_values
+
+# ITML's authors draw 40 C (C - 1) pairs for C classes. For two classes that is 80, fewer than the
+# entries of most metrics, so there are also at least five pairs for each row.
+_PAIRS_PER_TWO_CLASSES = 40
+_PAIRS_PER_ROW = 5
+_MOST_PAIRS = 100_000  # drawn by default; it keeps a fit on a long table to seconds
+_FEW_SIMILAR = 0.02  # with a smaller share of similar pairs, random pairs teach only to push
+_MOST_BALANCED_PER_ROW = 10  # the authors' many pairs serve only to catch some similar ones
+
+
+def draw_pairs(
+    y: np.ndarray, n_pairs: int | None, balanced: bool, rng: np.random.RandomState
+) -> np.ndarray:
+    """Return random pairs (n_pairs, 2) of rows with the class codes y, as `ITML` describes.
+
+    Half of them are drawn within classes if ``balanced``, or if few would otherwise be similar.
+    """
+    n_rows = len(y)
+    first_rows = np.unique(y, return_index=True)[1]
+    y = first_rows.argsort().argsort()[y]  # so that the names of the labels do not matter
+    sizes = np.bincount(y)
+    similar_share = np.sum(sizes * (sizes - 1)) / n_rows**2
+    if not similar_share:
+        raise ValueError(
+            "No two rows share a class, so there are no similar pairs to learn from. If y holds "
+            "amounts, cut it into bands, or use KDMLRegressor."
+        )
+    balanced = balanced or similar_share < _FEW_SIMILAR
+    if n_pairs is None:
+        by_classes = _PAIRS_PER_TWO_CLASSES * len(sizes) * (len(sizes) - 1)
+        most = min(_MOST_PAIRS, _MOST_BALANCED_PER_ROW * n_rows) if balanced else _MOST_PAIRS
+        n_pairs = min(max(by_classes, _PAIRS_PER_ROW * n_rows), most)
+    pairs = rng.randint(n_rows, size=(n_pairs, 2))
+    if balanced:
+        # Each anchor's partner is a later row of its class, counting round to the first again.
+        by_class = np.argsort(y, kind="stable")
+        places = rng.choice(np.flatnonzero(sizes[y[by_class]] > 1), n_pairs // 2)
+        label = y[by_class[places]]
+        first = (sizes.cumsum() - sizes)[label]
+        partners = first + (places - first + rng.randint(1, sizes[label])) % sizes[label]
+        pairs[: len(places)] = by_class[np.c_[places, partners]]
+    return pairs
 
 
 def check_triplets(triplets: ArrayLike, n_rows: int) -> np.ndarray:

@@ -9,14 +9,10 @@ from sklearn.base import ClassifierMixin, clone
 
 from kdml._core.parameters import check_choice, check_number
 from kdml._learners.base import require_numbers
-from kdml._learners.lmnn import (
-    LMNN,
-    check_parameters,
-    learn_metric,
-    store_solution,
-    warn_of_small_classes,
-)
+from kdml._learners.fitting import fit_to_classes
+from kdml._learners.lmnn import LMNN
 from kdml._learners.records import Saveable
+from kdml._learners.tuning import in_scaled_units
 from kdml._solver.kernels import sum_intrusions
 from kdml._table import accuracy, check_training, query_table, set_schema
 from kdml.paper.energy import energies
@@ -33,10 +29,10 @@ class EnergyClassifier(ClassifierMixin, Saveable):
     ----------
     lmnn : LMNN or None, default=None
         The metric's settings; None stands for ``LMNN()``. Its `n_neighbors` and `mu` are the
-        energy's too.
+        energy's too. The published method is ``EnergyClassifier(LMNN(penalty=0))``.
     targets : {"input", "learned"}, default="input"
-        Whether a query's targets are its nearest rows by the Euclidean distance, as in the
-        paper, or by the learned one, as in the authors' code.
+        Whether a query's targets are its nearest rows by the Euclidean distance (in LMNN's units),
+        as in the paper, or by the learned one, as in the authors' code.
     margin : float, default=1.0
         The margin between a query's targets and its impostors: 1 in the paper, 0 in the authors'
         code.
@@ -46,7 +42,7 @@ class EnergyClassifier(ClassifierMixin, Saveable):
     lmnn_ : LMNN
         The fitted metric.
     problem_ : Problem
-        The training rows and their targets, which are the last pass's if LMNN makes several.
+        The training rows, times ``lmnn_.scale_``, and the targets of LMNN's last pass.
     classes_ : ndarray of shape (n_classes,)
 
     Examples
@@ -73,14 +69,10 @@ class EnergyClassifier(ClassifierMixin, Saveable):
                 f"lmnn should be an LMNN, as in LMNN(n_neighbors=5); got {self.lmnn!r}."
             )
         training = check_training(X, y)
-        require_numbers(training.schema, training.table)
         lmnn = LMNN() if self.lmnn is None else clone(self.lmnn)
-        check_parameters(lmnn, training.table.shape[1])
-        warn_of_small_classes(training.classes, training.codes, lmnn.n_neighbors)
-        solution = learn_metric(lmnn, training.table, training.codes)
-        store_solution(lmnn, solution, training.schema, training.table)
+        run = fit_to_classes(lmnn, training)
 
-        self.problem_ = solution.problem
+        self.problem_ = run.problem
         self.classes_ = training.classes
         self.lmnn_ = lmnn
         set_schema(self, training.schema)
@@ -110,8 +102,8 @@ class EnergyClassifier(ClassifierMixin, Saveable):
         require_numbers(self.schema_, queries)
         return energies(
             self.problem_,
-            self.lmnn_.components_,
-            queries,
+            in_scaled_units(self.lmnn_.components_, self.lmnn_.scale_),
+            queries * self.lmnn_.scale_,
             self.lmnn_.n_neighbors,
             learned_targets=self.targets == "learned",
             margin=self.margin,

@@ -11,19 +11,23 @@ from sklearn.utils import check_random_state
 from kdml._core.parameters import check_number
 from kdml._core.threads import one_blas_thread
 from kdml._learners.base import LinearMetric, require_numbers
-from kdml._learners.constraints import check_pairs
-from kdml._learners.lmnn import MAX_COLUMNS
+from kdml._learners.checks import check_width
+from kdml._learners.constraints import check_pairs, draw_pairs
+from kdml._learners.tuning import (
+    CLASS_RIDGE,
+    MATCH_RIDGE,
+    SHRINKAGE,
+    check_auto_or_number,
+    is_auto,
+    shrink,
+)
+from kdml._learners.units import scale_for_classes, scale_for_pairs
 from kdml._solver.kernels import pair_distances
 from kdml._solver.sweep import project_in_turn
 from kdml._table import Schema, check_table, check_training, set_schema
 from kdml.paper.bregman import bregman_projections
 from kdml.paper.metric import blend_with_euclidean, principal_rows
 
-# The authors' code draws 40 C (C - 1) pairs for C classes. For two classes that is 80, fewer than
-# the entries of most metrics, so there are also at least five pairs for each row.
-_PAIRS_PER_TWO_CLASSES = 40
-_PAIRS_PER_ROW = 5
-_MOST_PAIRS = 100_000  # drawn by default; it keeps a fit on a long table to seconds
 _BOUND_PERCENTILES = (5, 95)
 # Rows whose squared distance is below this share of a far pair's are equal but for rounding.
 _EQUAL_ROWS = 1e-20
@@ -34,8 +38,8 @@ class ITML(LinearMetric):
 
     M is the precision matrix of the Gaussian in equation 5. It stays as close to the identity as
     it can while similar pairs come within one bound and dissimilar pairs go beyond another. So
-    the columns' units matter: standardise them unless the Euclidean distance is a fair start.
-    It takes up to 4,000 numerical columns, without gaps.
+    the columns' units matter, and by default it chooses them as `LMNN` does. It takes up to 4,096
+    numerical columns, without gaps.
 
     Parameters
     ----------
@@ -43,20 +47,27 @@ class ITML(LinearMetric):
         The price of moving a pair's bound. A larger one trusts the pairs more, and takes longer.
     n_pairs : int or None, default=None
         How many random pairs `fit` draws. None draws five for each row, or 40 C (C - 1) for C
-        classes if that is more, up to 100,000.
+        classes if that is more, up to 100,000. Half are drawn within classes, and no more than ten
+        for each row, if ``shrinkage="auto"`` or if under 2% of random pairs would be similar.
     tol : float, default=1e-4
         Stop once `gap_` is this small.
     max_iter : int, default=1000
         Most sweeps over the pairs. A fit that reaches them gives a ``ConvergenceWarning``.
     random_state : int, RandomState or None, default=None
         Seeds the pairs that `fit` draws. `fit_pairs` does not use it.
-    shrinkage : float, default=0.0
-        As in `LMNN`. 0 is the method of ITML's authors.
+    shrinkage : "auto" or float, default="auto"
+        "auto" chooses the units, and blends the metric with a cautious one, as `LMNN` does. A
+        number takes the columns as they are given, and is the Euclidean metric's share in the
+        blend. 0 is the method of ITML's authors.
 
     Attributes
     ----------
     components_ : ndarray of shape (n_features, n_features)
         L, with M = L'L, in the form of `LMNN.components_`.
+    scale_ : ndarray of shape (n_features,)
+        The chosen units: the problem was solved for ``X * scale_``.
+    shrinkage_ : float
+        The value that was used.
     pairs_ : ndarray of shape (n_pairs, 2)
         The row positions of the pairs that were used. A pair of equal rows says nothing about
         the metric, and is left out.
@@ -66,7 +77,7 @@ class ITML(LinearMetric):
         The 5th percentile of the pairs' squared Euclidean distances for a similar pair, and the
         95th for a dissimilar one.
     objective_ : float
-        The objective at `components_`.
+        The objective on ``X * scale_``, before any shrinkage.
     gap_ : float
         It is proven that no metric has an objective below ``(1 - gap_) * objective_``.
     converged_ : bool
@@ -79,7 +90,8 @@ class ITML(LinearMetric):
     The similar pairs differ in the second column, so it is the first that ends up counting.
 
     >>> X = [[0, 0], [0, 3], [1, 0], [1, 3]]
-    >>> model = ITML().fit_pairs(X, [[0, 1], [2, 3], [0, 2], [1, 3]], [True, True, False, False])
+    >>> pairs = [[0, 1], [2, 3], [0, 2], [1, 3]]
+    >>> model = ITML(shrinkage=0).fit_pairs(X, pairs, [True, True, False, False])
     >>> model.get_mahalanobis_matrix().diagonal().round(1).tolist()
     [2.5, 0.2]
     """
@@ -92,7 +104,7 @@ class ITML(LinearMetric):
         max_iter: int = 1000,
         random_state: int | np.random.RandomState | None = None,
         *,
-        shrinkage: float = 0.0,
+        shrinkage: float | str = "auto",
     ) -> None:
         self.gamma = gamma
         self.n_pairs = n_pairs
@@ -109,13 +121,15 @@ class ITML(LinearMetric):
         X : array-like of shape (n_rows, n_features)
         y : array-like of shape (n_rows,)
         """
-        self._check_parameters()
         training = check_training(X, y)
-        n_rows = len(training.table)
-        n_pairs = self.n_pairs or _default_n_pairs(n_rows, len(training.classes))
-        pairs = check_random_state(self.random_state).randint(n_rows, size=(n_pairs, 2))
-        same = training.codes[pairs[:, 0]] == training.codes[pairs[:, 1]]
-        return self._learn(training.schema, training.table, pairs, same)
+        table = training.table
+        codes = training.codes
+        self._check(training.schema, table)
+        auto = is_auto(self.shrinkage)
+        pairs = draw_pairs(codes, self.n_pairs, auto, check_random_state(self.random_state))
+        same = codes[pairs[:, 0]] == codes[pairs[:, 1]]
+        scale = scale_for_classes(table, codes) if auto else np.ones(table.shape[1])
+        return self._learn(training.schema, table, scale, pairs, same, CLASS_RIDGE)
 
     def fit_pairs(self, X: Any, pairs: ArrayLike, same: ArrayLike) -> Self:
         """Learn the metric from pairs that are known to belong together or apart.
@@ -126,29 +140,37 @@ class ITML(LinearMetric):
         pairs : array-like of shape (n_pairs, 2)
             Row positions in X. A pair may be repeated, and may be contradicted.
         same : array-like of shape (n_pairs,)
-            True where the two rows belong together.
+            True where the two rows belong together. Matched pairs alone are enough.
         """
-        self._check_parameters()
         schema, table = check_table(X)
-        return self._learn(schema, table, *check_pairs(pairs, same, len(table)))
+        self._check(schema, table)
+        pairs, same = check_pairs(pairs, same, len(table))
+        auto = is_auto(self.shrinkage)
+        scale = scale_for_pairs(table, pairs[same]) if auto else np.ones(table.shape[1])
+        return self._learn(schema, table, scale, pairs, same, MATCH_RIDGE)
 
-    def _check_parameters(self) -> None:
+    def _check(self, schema: Schema, table: np.ndarray) -> None:
         check_number("gamma", self.gamma, 0)
         if self.gamma == 0:
             raise ValueError("gamma=0 lets every bound move for free; use a positive gamma.")
         if self.n_pairs is not None:
             check_number("n_pairs", self.n_pairs, 1, whole=True)
-        check_number("shrinkage", self.shrinkage, 0, 1)
+        check_auto_or_number("shrinkage", self.shrinkage, 1)
         check_number("tol", self.tol, 0, 1)
         check_number("max_iter", self.max_iter, 1, whole=True)
+        require_numbers(schema, table, "ITML")
+        check_width("ITML", table.shape[1])
 
-    def _learn(self, schema: Schema, X: np.ndarray, pairs: np.ndarray, same: np.ndarray) -> Self:
-        require_numbers(schema, X, "ITML")
-        if X.shape[1] > MAX_COLUMNS:
-            raise ValueError(
-                f"ITML takes up to {MAX_COLUMNS:,} features, and got {X.shape[1]:,}. "
-                "Reduce them first, with PCA for example."
-            )
+    def _learn(
+        self,
+        schema: Schema,
+        table: np.ndarray,
+        scale: np.ndarray,
+        pairs: np.ndarray,
+        same: np.ndarray,
+        ridge: float,
+    ) -> Self:
+        X = table * scale
         d2 = pair_distances(X, pairs[:, 0], pairs[:, 1])
         apart = d2 > _EQUAL_ROWS * np.percentile(d2, _BOUND_PERCENTILES[1])
         if not apart.any():
@@ -161,9 +183,14 @@ class ITML(LinearMetric):
             found = bregman_projections(
                 X, pairs, same, bounds, self.gamma, self.tol, self.max_iter, project_in_turn
             )
-        components = principal_rows(found.L, len(found.L))
-        if self.shrinkage:
-            components = blend_with_euclidean(components, X, self.shrinkage)
+        if is_auto(self.shrinkage):
+            shrinkage = SHRINKAGE
+            components = shrink(found.L, X, pairs[same], ridge, shrinkage)
+        else:
+            shrinkage = float(self.shrinkage)
+            components = principal_rows(found.L, len(found.L))
+            if shrinkage:
+                components = blend_with_euclidean(components, X, shrinkage)
         converged = found.gap <= self.tol
         if not converged:
             warnings.warn(
@@ -174,7 +201,9 @@ class ITML(LinearMetric):
                 stacklevel=3,
             )
 
-        self.components_ = components
+        self.components_ = components * scale
+        self.scale_ = scale
+        self.shrinkage_ = shrinkage
         self.pairs_ = pairs
         self.same_ = same
         self.bounds_ = bounds
@@ -184,8 +213,3 @@ class ITML(LinearMetric):
         self.n_iter_ = max(found.n_iter, 1)
         set_schema(self, schema)
         return self
-
-
-def _default_n_pairs(n_rows: int, n_classes: int) -> int:
-    by_classes = _PAIRS_PER_TWO_CLASSES * n_classes * (n_classes - 1)
-    return min(max(by_classes, _PAIRS_PER_ROW * n_rows), _MOST_PAIRS)

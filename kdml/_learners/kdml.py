@@ -5,16 +5,16 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, clone
 from sklearn.utils import Tags, check_random_state
-from tqdm import tqdm
 
 from kdml._core.parameters import check_choice, check_number
 from kdml._core.sampling import stratified_sample
 from kdml._core.threads import pieces
-from kdml._learners.features import DensityFeatures, fit_checked, make_feature_map, table_tags
-from kdml._learners.lmnn import LMNN, MAX_COLUMNS, check_parameters, warn_of_small_classes
+from kdml._learners.bandwidths import search_bandwidths
+from kdml._learners.checks import MAX_COLUMNS, check_parameters, warn_of_small_classes
+from kdml._learners.features import DensityFeatures, fit_checked, table_tags
+from kdml._learners.lmnn import LMNN
 from kdml._learners.records import Saveable
-from kdml._solver.nearest import nearest_classmates
-from kdml._solver.push import push_near
+from kdml._learners.tuning import is_auto, tune_in_given_units
 from kdml._table import (
     TrainingTable,
     check_training,
@@ -23,17 +23,8 @@ from kdml._table import (
     silence_table_warnings,
 )
 from kdml._table.transformer import TableTransformerMixin
-from kdml.paper.bandwidth import Criterion, learn_bandwidths
-from kdml.paper.counts import MAX_NODES
-from kdml.paper.criteria import HeldOutLoss, TrainingLoss
 
 _ROUND_TOL = 0.1  # a round's metric only guides h, and a proven 10% is usually a true 1%
-_HELD_OUT_SHARE = 0.3  # of the rows, to judge the bandwidths
-_MAX_HELD_OUT = 2000  # each trial of the line search costs the square of these rows
-# Each trial of the line search costs the square of each column's nodes. With more numerical
-# columns than this, the held-out rounds therefore bin them more coarsely than the final features.
-_MANY_COLUMNS = 50
-_COARSE_NODES = 256
 _FEATURES_AT_ONCE = 2**23  # `transform` holds no more than these 64 MB of features
 
 
@@ -41,8 +32,8 @@ class KDML(ClassNamePrefixFeaturesOutMixin, TableTransformerMixin, Saveable):
     """Kernel Density Metric Learning: map any table to a space where neighbours share a class.
 
     Each column becomes class probabilities (`DensityFeatures`), and `LMNN` learns a metric on
-    them. Algorithm 1 fits the metric and moves the bandwidths by turns. The features and the
-    metric are then fitted once more, at the bandwidths that it chose.
+    them. Where it pays, Algorithm 1 first fits the metric and moves the bandwidths by turns. The
+    features and the metric are then fitted once more, at the bandwidths that it chose.
 
     Parameters
     ----------
@@ -54,23 +45,26 @@ class KDML(ClassNamePrefixFeaturesOutMixin, TableTransformerMixin, Saveable):
     random_state : int, RandomState or None, default=None
         Seeds the choice of held-out rows, and the sample.
     learner : transformer or None, default=None
-        What learns the metric on the features; None is `LMNN`, with the square root of the number
-        of features as its penalty (a constant column's do not count). Algorithm 1 descends LMNN's
-        loss, so its rounds use that default when the learner is of another kind.
-    max_rounds : int, default=10
-        Most steps of the bandwidths. 0 keeps Silverman's.
+        What learns the metric on the features. None is `LMNN` with the penalty and the shrinkage
+        of its default; the features share a unit, and keep it. Algorithm 1 descends LMNN's loss.
+        Unless the learner is an LMNN with a number as its penalty, the rounds take the square root
+        of the number of features as theirs (a constant column's do not count).
+    max_rounds : "auto" or int, default="auto"
+        Most steps of the bandwidths. 0 keeps Silverman's. With the training loss, "auto" is 10.
+        Otherwise it narrows Silverman's bandwidths by up to a half as the rows grow, and makes its
+        10 rounds only if held-out rows show that some column needs a far narrower one.
     smoothing : float, default=1.0
     ranks : bool, default=True
     raw_weight : float, default=0.1
-        See `DensityFeatures`. The paper has ``ranks=False, raw_weight=0, learner=LMNN()``.
+        See `DensityFeatures`. The paper has ``ranks=False, raw_weight=0, learner=LMNN(penalty=0)``.
     max_samples : int, default=40000
         On more rows, the metric and the bandwidths are learned on a stratified sample of this
         size. The final densities use every row, and `transform` takes any number.
     verbose : bool, default=False
         Show progress on standard error.
     criterion : {"held_out", "training"}, default="held_out"
-        The loss that the bandwidths descend. "training" is Algorithm 1 as printed: the loss on
-        the training rows, with the metric and the targets fixed during a step. It ends at the last
+        The loss that the bandwidths descend. "training" is the loss on the training rows, as in the
+        paper's listing, with the metric and the targets fixed during a step. It ends at the last
         bandwidths. "held_out" sets 30% of the rows aside, scores up to 2,000 of them, and ends at
         the best bandwidths seen.
     n_neighbors : int or None, default=None
@@ -89,8 +83,8 @@ class KDML(ClassNamePrefixFeaturesOutMixin, TableTransformerMixin, Saveable):
     n_samples_metric_ : int
         How many rows the metric was learned on.
     history_ : dict of ndarray
-        Each round's ``bandwidths`` and the criterion's ``loss``, Silverman's first. Without any
-        round (no numerical column, too few rows, or ``max_rounds=0``), the one loss is NaN.
+        Each round's ``bandwidths`` and the criterion's ``loss``, the starting ones first. Without
+        any round, the one loss is NaN.
 
     Examples
     --------
@@ -108,7 +102,7 @@ class KDML(ClassNamePrefixFeaturesOutMixin, TableTransformerMixin, Saveable):
         random_state: int | np.random.RandomState | None = None,
         *,
         learner: BaseEstimator | None = None,
-        max_rounds: int = 10,
+        max_rounds: int | str = "auto",
         smoothing: float = 1.0,
         ranks: bool = True,
         raw_weight: float = 0.1,
@@ -135,7 +129,8 @@ class KDML(ClassNamePrefixFeaturesOutMixin, TableTransformerMixin, Saveable):
         """Learn the features, the bandwidths and the metric from a table X and its classes y."""
         training = check_training(X, y, self.categorical)
         check_choice("criterion", self.criterion, ("held_out", "training"))
-        check_number("max_rounds", self.max_rounds, 0, whole=True)
+        if not is_auto(self.max_rounds):
+            check_number("Unless it is 'auto', max_rounds", self.max_rounds, 0, whole=True)
         check_number("max_samples", self.max_samples, 2 * len(training.classes), whole=True)
         _refuse_width(training, training.table.shape[1] * len(training.classes))  # before counting
         features = DensityFeatures(
@@ -150,7 +145,7 @@ class KDML(ClassNamePrefixFeaturesOutMixin, TableTransformerMixin, Saveable):
 
         rng = check_random_state(self.random_state)
         rows = stratified_sample(training.codes, self.max_samples, rng)
-        path, losses = self._search_bandwidths(features, round_lmnn, training, rows, rng)
+        path, losses = search_bandwidths(self, features, round_lmnn, training, rows, rng)
         h = path[np.argmin(losses)] if self.criterion == "held_out" else path[-1]
         features.bandwidths = h
         features.bandwidths_ = h
@@ -161,6 +156,9 @@ class KDML(ClassNamePrefixFeaturesOutMixin, TableTransformerMixin, Saveable):
                 "No single column says anything about the class, so all rows get the same "
                 "features. If columns matter together, as in XOR, set raw_weight above 0."
             )
+        if self.learner is None:
+            tuning = tune_in_given_units(Phi)
+            learner.set_params(penalty=tuning.penalty, shrinkage=tuning.shrinkage)
         with silence_table_warnings():  # they would be about our features, not the user's table
             learner.fit(Phi, training.codes[rows])
         n_features_out = _embed(features, learner, training.table[:1]).shape[1]
@@ -189,6 +187,8 @@ class KDML(ClassNamePrefixFeaturesOutMixin, TableTransformerMixin, Saveable):
         if self.n_components is not None:
             learner.set_params(n_components=self.n_components)
         round_lmnn = clone(learner) if isinstance(learner, LMNN) else default
+        if is_auto(round_lmnn.penalty):
+            round_lmnn.set_params(penalty=default.penalty)
         if self.n_neighbors is not None:
             round_lmnn.set_params(n_neighbors=self.n_neighbors)
             if "n_neighbors" in learner.get_params():
@@ -200,50 +200,6 @@ class KDML(ClassNamePrefixFeaturesOutMixin, TableTransformerMixin, Saveable):
         tol = max(round_lmnn.tol, _ROUND_TOL)
         round_lmnn.set_params(tol=tol, n_components=None, init=None, callback=None, verbose=False)
         return learner, round_lmnn
-
-    def _search_bandwidths(
-        self,
-        features: DensityFeatures,
-        lmnn: LMNN,
-        training: TrainingTable,
-        rows: np.ndarray,
-        rng: np.random.RandomState,
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Run Algorithm 1 on ``rows``, and return each round's bandwidths and loss."""
-        # Constant columns stay out. They would change only the rounding, but the search can turn
-        # that into another path.
-        varying = features.feature_map_.densities.varying()
-        X = training.table[:, varying]
-        y = training.codes
-        categorical = training.schema.categorical[varying]
-        n_classes = len(training.classes)
-        no_rounds = features.bandwidths_[None], np.array([np.nan])
-        if not self.max_rounds or categorical.all():
-            return no_rounds
-
-        criterion: Criterion
-        if self.criterion == "training":
-            phi = make_feature_map(features, X, y, n_classes, categorical)
-            criterion = TrainingLoss(phi, lmnn, X[rows], y[rows], push_near)
-        else:
-            fitting, held_out = _hold_out(rows, y, rng)
-            if not _has_triples(y[held_out]):
-                return no_rounds
-            n_nodes = _COARSE_NODES if np.sum(~categorical) > _MANY_COLUMNS else MAX_NODES
-            phi = make_feature_map(
-                features, X[fitting], y[fitting], n_classes, categorical, n_nodes
-            )
-            parts = X[fitting], y[fitting], X[held_out], y[held_out]
-            criterion = HeldOutLoss(phi, lmnn, *parts, push_near, nearest_classmates)
-
-        rounds = learn_bandwidths(criterion, features.bandwidths_[varying], self.max_rounds)
-        shown = tqdm(
-            rounds, "Bandwidths", total=self.max_rounds + 1, leave=None, disable=not self.verbose
-        )
-        bandwidths, losses = zip(*shown, strict=True)
-        path = np.tile(features.bandwidths_, (len(losses), 1))
-        path[:, varying] = bandwidths
-        return path, np.array(losses)
 
     def transform(self, X: Any) -> np.ndarray:
         """Return the rows of X in the learned space, where Euclidean distance is equation 24."""
@@ -267,21 +223,6 @@ def _refuse_width(training: TrainingTable, n_features: int) -> None:
             f"{n_features:,} features or more, and KDML takes up to {MAX_COLUMNS:,}. Drop columns "
             "or merge classes."
         )
-
-
-def _hold_out(
-    rows: np.ndarray, y: np.ndarray, rng: np.random.RandomState
-) -> tuple[np.ndarray, np.ndarray]:
-    """Split ``rows`` of the classes y into those that fit a model and those that judge it."""
-    fitting = rows[stratified_sample(y[rows], round((1 - _HELD_OUT_SHARE) * len(rows)), rng)]
-    others = np.setdiff1d(rows, fitting)
-    return fitting, others[stratified_sample(y[others], _MAX_HELD_OUT, rng)]
-
-
-def _has_triples(y: np.ndarray) -> bool:
-    """Tell whether rows of the classes y include a row, a target for it and an impostor."""
-    class_sizes = np.bincount(y)
-    return bool((class_sizes > 1).any() and np.count_nonzero(class_sizes) > 1)
 
 
 def _embed(features: DensityFeatures, learner: BaseEstimator, table: np.ndarray) -> np.ndarray:

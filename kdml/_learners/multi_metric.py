@@ -12,20 +12,24 @@ from sklearn.exceptions import ConvergenceWarning
 from kdml._core.parameters import check_choice, check_number
 from kdml._core.threads import one_library_thread, pieces
 from kdml._learners.base import require_numbers
-from kdml._learners.lmnn import LMNN, MAX_ROWS, check_parameters, warn_of_small_classes
+from kdml._learners.checks import check_parameters, warn_of_small_classes
+from kdml._learners.fitting import MAX_ROWS
+from kdml._learners.lmnn import LMNN
 from kdml._learners.records import Saveable
+from kdml._learners.tuning import check_auto_or_number, in_scaled_units, is_auto
 from kdml._solver import multi_metric
 from kdml._solver.nearest import nearest_classmates
-from kdml._table import accuracy, check_training, query_table, set_schema
+from kdml._table import accuracy, check_training, query_table, set_schema, silence_table_warnings
 from kdml.paper.metric import distance_blocks, principal_rows
 from kdml.paper.problem import Problem, make_problem
 from kdml.paper.ties import majority_vote
 
 _KMEANS_STARTS = 3  # one start often merges two clumps
-# With so few rows for each feature, a cluster's targets look far tighter along some directions than
-# they are, and its metric relies on that. Half of the common metric then undoes the harm.
-_ROWS_A_FEATURE = 4
-_AUTO_SHRINKAGE = 0.5
+# With few rows for each feature, a cluster's targets look far tighter along some directions than
+# they are, and its metric relies on that. So the common metric's share counts as this many rows
+# for each feature, beside the cluster's own, and is never below the least.
+_ROWS_A_FEATURE = 20
+_LEAST_SHRINKAGE = 0.5
 _QUERY_BLOCK = 128  # queries whose distances to all the rows are held at once
 # For each cluster the solver holds up to one copy of the rows, and about this many copies of L.
 _COPIES_OF_L = 40
@@ -63,8 +67,9 @@ class MultiMetricLMNN(ClassifierMixin, Saveable):
         Seeds k-means.
     shrinkage : "auto" or float, default="auto"
         The share of each cluster's M that is replaced, after the fit, by one metric for all the
-        rows. 0 gives the published loss, which overfits small clusters. "auto" is 0.5 for a
-        cluster with fewer than four rows for each feature, and 0 for the others.
+        rows. 0 gives the published loss, which overfits small clusters. "auto" takes the units
+        and the common metric of a default `LMNN`, whose share runs from a half in a large cluster
+        to nearly all in a small one. A number takes the columns as they are given.
 
     Attributes
     ----------
@@ -75,8 +80,12 @@ class MultiMetricLMNN(ClassifierMixin, Saveable):
         The training rows, in their given order.
     codes_, clusters_ : ndarray of shape (n_samples,)
         Each row's position in `classes_`, and in `components_`.
+    scale_ : ndarray of shape (n_features,)
+        The chosen units: the clusters and the metrics were found for ``X * scale_``.
+    shrinkage_ : ndarray of shape (n_clusters,)
+        The shares that were used.
     objective_ : float
-        The loss over all triples, before any shrinkage.
+        The loss on ``X * scale_`` over all triples, before any shrinkage.
     gap_ : float
         It is proven that no metrics have a loss below ``(1 - gap_) * objective_``.
     converged_ : bool
@@ -122,8 +131,15 @@ class MultiMetricLMNN(ClassifierMixin, Saveable):
         n_clusters = self._check_parameters(rows, len(training.classes))
         warn_of_small_classes(training.classes, training.codes, self.n_neighbors)
 
+        single = None
+        scale = np.ones(rows.shape[1])
+        if is_auto(self.shrinkage):
+            with silence_table_warnings():  # they have been given already
+                single = LMNN(self.n_neighbors, self.mu).fit(rows, training.codes)
+            scale = single.scale_
+        scaled = rows * scale
         problem = make_problem(
-            rows,
+            scaled,
             training.codes,
             self.n_neighbors,
             self.mu,
@@ -133,22 +149,31 @@ class MultiMetricLMNN(ClassifierMixin, Saveable):
         if self.clusters == "class":
             clusters = training.codes
         else:
-            clusters = self._find_clusters(problem, rows, n_clusters)
+            clusters = self._find_clusters(problem, scaled, n_clusters)
         solution, common = multi_metric.solve(
             problem, clusters[problem.first], self.tol, self.max_iter
         )
-        components = self._shrink(solution.L, common, np.bincount(clusters))
+        maps = solution.L
+        if single is None:
+            shares = np.full(len(maps), self.shrinkage, dtype=float)
+        else:
+            common = in_scaled_units(single.components_, scale)
+            maps = _level(maps, common, problem.X)
+            common_rows = _ROWS_A_FEATURE * np.count_nonzero(scale)
+            shares = (common_rows / (common_rows + np.bincount(clusters))).clip(_LEAST_SHRINKAGE)
         if not solution.converged:
             warnings.warn(
                 f"MultiMetricLMNN stopped after {solution.n_iter} steps, at most "
                 f"{solution.gap:.3%} above the optimum, before it reached tol={self.tol}. "
-                "Raise max_iter or tol.",
+                f"{solution.advice}",
                 ConvergenceWarning,
                 stacklevel=2,
             )
 
         set_schema(self, training.schema)
-        self.components_ = components
+        self.components_ = _blend(maps, common, shares) * scale
+        self.scale_ = scale
+        self.shrinkage_ = shares
         self.classes_ = training.classes
         self.rows_ = rows
         self.codes_ = training.codes
@@ -187,8 +212,7 @@ class MultiMetricLMNN(ClassifierMixin, Saveable):
         shared = LMNN(self.n_neighbors, self.mu, tol=self.tol, max_iter=self.max_iter)
         check_parameters(shared, n_features)
         check_choice("clusters", self.clusters, ("kmeans", "class"))
-        if self.shrinkage != "auto":
-            check_number("Unless it is 'auto', shrinkage", self.shrinkage, 0, 1)
+        check_auto_or_number("shrinkage", self.shrinkage, 1)
         n_clusters = n_classes
         if self.clusters == "kmeans" and self.n_clusters is not None:
             name = f"With {n_rows} sample(s), n_clusters"
@@ -203,19 +227,6 @@ class MultiMetricLMNN(ClassifierMixin, Saveable):
             )
         return n_clusters
 
-    def _shrink(self, maps: np.ndarray, common: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-        """Blend the clusters' maps (m, r, d) with the common one (r, d), given their sizes (m,)."""
-        n_features = common.shape[1]
-        if self.shrinkage == "auto":
-            shares = np.where(sizes < _ROWS_A_FEATURE * n_features, _AUTO_SHRINKAGE, 0.0)
-        else:
-            shares = np.full(len(maps), self.shrinkage, dtype=float)
-        components = []
-        for L, share in zip(maps, shares, strict=True):
-            stacked = np.r_[np.sqrt(1 - share) * L, np.sqrt(share) * common]  # their Ms add up
-            components.append(principal_rows(stacked, n_features))
-        return np.array(components)
-
     def _find_clusters(self, problem: Problem, rows: np.ndarray, n_clusters: int) -> np.ndarray:
         """Return the k-means cluster of each of the training rows, numbered from 0."""
         # The problem's rows stand in an order of their own, so the table's order does not matter.
@@ -228,3 +239,22 @@ class MultiMetricLMNN(ClassifierMixin, Saveable):
             kmeans.fit(problem.X - centre, sample_weight=problem.count)
             _, clusters = np.unique(kmeans.predict(rows - centre), return_inverse=True)
         return clusters
+
+
+def _level(maps: np.ndarray, common: np.ndarray, X: np.ndarray) -> np.ndarray:
+    """Scale the maps (m, r, d) by one factor, so that none spreads rows X more than ``common``.
+
+    The spread is the median length, which an outlier does not move.
+    """
+    centred = X - np.median(X, axis=0)
+    spreads = [np.median(np.linalg.norm(centred @ L.T, axis=1)) for L in (common, *maps)]
+    return maps * spreads[0] / (max(spreads[1:]) or 1)
+
+
+def _blend(maps: np.ndarray, common: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """Blend each cluster's map (m, r, d) with its share (m,) of the common one."""
+    components = []
+    for L, share in zip(maps, shares, strict=True):
+        stacked = np.r_[np.sqrt(1 - share) * L, np.sqrt(share) * common]  # their Ms add up
+        components.append(principal_rows(stacked, common.shape[1]))
+    return np.array(components)

@@ -15,11 +15,11 @@ from kdml.paper.densities import Densities
 from kdml.paper.feature_maps import FeatureMap
 from kdml.paper.problem import Problem
 
-_SOLVED = ("components_", "objective_", "gap_", "converged_", "n_iter_")
+_SOLVED = ("components_", "objective_", "gap_", "converged_", "n_iter_", "scale_", "shrinkage_")
 # Each estimator's fitted attributes, besides ``schema_``. Stored data depends on these names, so
 # a new or a changed one needs a line in `kdml._storage.legacy.migrations`.
 ATTRIBUTES = {
-    "LMNN": (*_SOLVED, "history_"),
+    "LMNN": (*_SOLVED, "history_", "penalty_"),
     "ITML": (*_SOLVED, "pairs_", "same_", "bounds_"),
     "MultiMetricLMNN": (*_SOLVED, "classes_", "rows_", "codes_", "clusters_"),
     "DensityFeatures": ("classes_", "feature_map_", "bandwidths_"),

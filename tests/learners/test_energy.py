@@ -35,14 +35,17 @@ def equation_4(Z, y, targets, mu):
 
 @pytest.mark.parametrize("copies", [0, 5])
 @pytest.mark.parametrize("targets", ["input", "learned"])
-@pytest.mark.parametrize(("k", "mu", "width"), [(1, 0.5, None), (3, 0.2, None), (2, 0.7, 2)])
-def test_energy_is_what_the_loss_gains(k, mu, width, targets, copies):
+@pytest.mark.parametrize(
+    ("k", "mu", "width", "penalty"), [(1, 0.5, None, 0), (3, 0.2, None, "auto"), (2, 0.7, 2, 0)]
+)
+def test_energy_is_what_the_loss_gains(k, mu, width, penalty, targets, copies):
     X, y, queries = blobs()
     X, y = np.r_[X, X[:copies]], np.r_[y, y[:copies]]
-    model = EnergyClassifier(LMNN(k, mu, width), targets=targets).fit(X, y)
+    model = EnergyClassifier(LMNN(k, mu, width, penalty=penalty), targets=targets).fit(X, y)
     L = model.lmnn_.components_
-    space = L.T if targets == "learned" else np.eye(3)
-    old = [nearest(X, y, X[i], y[i], k, but=i) for i in range(len(X))]
+    units = model.lmnn_.scale_
+    space = L.T if targets == "learned" else np.diag(units)
+    old = [nearest(X * units, y, X[i] * units, y[i], k, but=i) for i in range(len(X))]
     joined = [
         [
             equation_4(

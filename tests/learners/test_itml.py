@@ -36,7 +36,7 @@ def exact(model, X):
 
 @pytest.mark.parametrize("gamma", [0.1, 1.0, 10.0])
 def test_fit_reaches_the_optimum_of_the_convex_program(gamma):
-    model = fit(gamma=gamma, n_pairs=25, tol=1e-10)
+    model = fit(gamma=gamma, n_pairs=25, tol=1e-10, shrinkage=0)
     assert_array_equal(model.same_, y[model.pairs_[:, 0]] == y[model.pairs_[:, 1]])
     M, optimum = exact(model, X)
     assert_allclose(model.get_mahalanobis_matrix(), M, atol=2e-3)
@@ -47,7 +47,7 @@ def test_fit_reaches_the_optimum_of_the_convex_program(gamma):
 def test_the_gap_is_a_proof_also_with_repeated_and_contradictory_pairs(tol):
     pairs = np.array([[0, 3], [0, 3], [3, 0], [1, 2], [4, 7], [5, 9], [8, 6], [10, 20]])
     same = [True, True, False, False, True, False, True, False]
-    model = ITML(tol=tol).fit_pairs(X, pairs, same)
+    model = ITML(tol=tol, shrinkage=0).fit_pairs(X, pairs, same)
     assert_array_equal(model.pairs_, pairs)
     _, optimum = exact(model, X)
     assert model.gap_ <= tol
@@ -55,26 +55,28 @@ def test_the_gap_is_a_proof_also_with_repeated_and_contradictory_pairs(tol):
 
 
 def test_fit_is_fit_pairs_on_its_own_pairs():
-    model = fit()
-    again = ITML().fit_pairs(X, model.pairs_, model.same_)
+    model = fit(shrinkage=0)
+    again = ITML(shrinkage=0).fit_pairs(X, model.pairs_, model.same_)
     assert_array_equal(again.components_, model.components_)
 
 
 def test_the_default_number_of_pairs():
     rows = RNG.normal(size=(1000, 2))
-    assert len(fit(rows, np.arange(1000) % 2).pairs_) == pytest.approx(5000, rel=0.01)
-    assert len(fit(rows, np.arange(1000) % 20).pairs_) == pytest.approx(40 * 20 * 19, rel=0.01)
+    assert len(fit(rows, np.arange(1000) % 2, shrinkage=0).pairs_) == pytest.approx(5000, rel=0.01)
+    assert len(fit(rows, np.arange(1000) % 20, shrinkage=0).pairs_) == pytest.approx(
+        40 * 20 * 19, rel=0.01
+    )
 
 
 def test_a_pair_that_needs_nothing_leaves_the_identity():
-    model = ITML().fit_pairs(X, [[0, 1]], [True])
+    model = ITML(shrinkage=0).fit_pairs(X, [[0, 1]], [True])
     assert model.converged_
     assert_allclose(model.get_mahalanobis_matrix(), np.eye(3), atol=1e-9)
 
 
 def test_a_fit_cut_short_warns_and_is_no_worse_than_the_start():
     with pytest.warns(ConvergenceWarning, match="after 1 sweep"):
-        model = fit(gamma=100, max_iter=1)
+        model = fit(gamma=100, max_iter=1, shrinkage=0)
     d2 = np.sum((X[model.pairs_[:, 0]] - X[model.pairs_[:, 1]]) ** 2, axis=1)
     moves = (d2 / model.bounds_)[model.same_ == (d2 > model.bounds_)]
     assert not model.converged_
@@ -83,8 +85,8 @@ def test_a_fit_cut_short_warns_and_is_no_worse_than_the_start():
 
 @pytest.mark.parametrize("changed", [X * 1e-6, X * 1e6, X + [1e9, 0, 0]])
 def test_units_and_offsets_leave_the_metric_alone(changed):
-    M = fit().get_mahalanobis_matrix()
-    assert_allclose(fit(changed).get_mahalanobis_matrix(), M, atol=1e-5)
+    M = fit(shrinkage=0).get_mahalanobis_matrix()
+    assert_allclose(fit(changed, shrinkage=0).get_mahalanobis_matrix(), M, atol=1e-5)
 
 
 def test_a_constant_column_and_the_labels_names_change_nothing():
@@ -128,7 +130,7 @@ def test_one_wild_value_costs_little():
         (lambda model: model.fit(np.where(X > 4, np.nan, X), y), "gaps"),
         (lambda model: model.fit(np.where(X > 4, np.inf, X), y), "infinity"),
         (lambda model: model.fit(sparse.csr_array(X), y), "Sparse"),
-        (lambda model: model.fit(RNG.normal(size=(30, 4001)), y), "up to 4,000"),
+        (lambda model: model.fit(RNG.normal(size=(30, 4097)), y), "up to 4,096"),
         (lambda model: model.fit(*datasets.load("heart")), "categories"),
         (lambda model: model.fit_pairs(X[:, :2], [[0, 30]], [True]), "30"),
         (lambda model: model.fit_pairs(X[:, :2], [[4, 4]], [True]), "itself|twice"),

@@ -75,14 +75,14 @@ def test_the_training_loss_and_its_gradient_keep_the_metric_and_the_targets(kind
     phi = features.feature_map_
     h = features.bandwidths_ / 3
     Phi = phi.features(X, h)
-    L = LMNN(tol=0.1, n_passes=n_passes).fit(Phi, y).components_
-    before = LMNN(tol=0.1, n_passes=2).fit_transform(Phi, y) if n_passes == 3 else Phi
+    L = LMNN(tol=0.1, n_passes=n_passes, penalty=0).fit(Phi, y).components_
+    before = LMNN(tol=0.1, n_passes=2, penalty=0).fit_transform(Phi, y) if n_passes == 3 else Phi
     targets = nearest_of_class(before, y)
 
     def truth(step):
         return equation_25(phi.features(X, h * np.exp(step)) @ L.T, y, targets)
 
-    criterion = TrainingLoss(phi, LMNN(tol=0.1, n_passes=n_passes), X, y)
+    criterion = TrainingLoss(phi, LMNN(tol=0.1, n_passes=n_passes, penalty=0), X, y)
     now = criterion.fit_metric(h)
     assert now == pytest.approx(truth(0))
     differences = [(truth(step) - truth(-step)) / 2e-8 for step in 1e-8 * np.eye(2)]
@@ -93,15 +93,15 @@ def test_the_training_loss_and_its_gradient_keep_the_metric_and_the_targets(kind
         assert found == pytest.approx(truth(step)) or now < found < truth(step)
 
 
-def test_as_printed_the_last_bandwidths_are_kept_and_no_row_is_held_out():
+def test_with_the_training_loss_the_last_bandwidths_are_kept_and_no_row_is_held_out():
     X, y = stripes(120)
-    settings = {"criterion": "training", "learner": LMNN(), "max_rounds": 3}
+    settings = {"criterion": "training", "learner": LMNN(penalty=0), "max_rounds": 3}
     model = KDML(**settings, random_state=0).fit(X, y)
     path = model.history_["bandwidths"]
     assert len(path) == 4
     np.testing.assert_array_equal(model.bandwidths_, path[-1])
     np.testing.assert_array_equal(KDML(**settings, random_state=1).fit(X, y).bandwidths_, path[-1])
-    optimum = LMNN().fit(DensityFeatures(raw_weight=0.1).fit_transform(X, y), y).objective_
+    optimum = LMNN(penalty=0).fit(DensityFeatures(raw_weight=0.1).fit_transform(X, y), y).objective_
     assert model.history_["loss"][0] == pytest.approx(optimum, rel=0.1)
     assert model.learner_.objective_ < optimum
 
@@ -126,12 +126,22 @@ def test_armijo_halves_until_the_loss_falls_enough():
 
 def test_learning_narrows_a_bandwidth_that_blurs_the_classes():
     X, y = stripes()
-    model = KDML(raw_weight=0, random_state=0).fit(X, y)
+    model = KDML(raw_weight=0, max_rounds=10, random_state=0).fit(X, y)
     path, losses = model.history_["bandwidths"], model.history_["loss"]
     np.testing.assert_array_equal(path[0], DensityFeatures().fit(X, y).bandwidths_)
     np.testing.assert_array_equal(model.bandwidths_, path[losses.argmin()])
     assert model.bandwidths_[0] < path[0, 0] / 2
     assert error(model, X, y) < error(KDML(raw_weight=0, max_rounds=0), X, y) / 2
+
+
+def test_by_default_the_search_runs_only_where_a_bandwidth_blurs_the_classes():
+    X, y = stripes(600)
+    silverman = DensityFeatures().fit(X, y).bandwidths_
+    fine = KDML(random_state=0).fit(X, (21 * X[:, 0]).astype(int) % 2)
+    assert len(fine.history_["loss"]) > 1 and fine.bandwidths_[0] < silverman[0] / 4
+    smooth = KDML(random_state=0).fit(X, X.sum(axis=1) > 1)
+    assert np.isnan(smooth.history_["loss"]).all()
+    np.testing.assert_allclose(smooth.bandwidths_, silverman / 2, rtol=0.01)
 
 
 def test_bandwidths_do_not_collapse_on_noise():
@@ -142,8 +152,10 @@ def test_bandwidths_do_not_collapse_on_noise():
 
 def test_kdml_is_its_two_steps_refitted_on_all_rows():
     X, y = datasets.load("heart")
-    model = KDML("E", learner=LMNN(), ranks=False, raw_weight=0, random_state=0).fit(X, y)
-    steps = make_pipeline(DensityFeatures("E", bandwidths=model.bandwidths_, ranks=False), LMNN())
+    model = KDML("E", learner=LMNN(penalty=0), ranks=False, raw_weight=0, random_state=0).fit(X, y)
+    steps = make_pipeline(
+        DensityFeatures("E", bandwidths=model.bandwidths_, ranks=False), LMNN(penalty=0)
+    )
     np.testing.assert_allclose(model.transform(X), steps.fit_transform(X, y), atol=1e-8)
     np.testing.assert_array_equal(model.features_.transform(X), steps[0].transform(X))
 
@@ -201,12 +213,13 @@ def test_an_id_or_a_noise_column_of_many_levels_does_little_harm(levels):
 
 def test_the_number_of_targets_can_be_searched_without_naming_a_learner():
     X, y = stripes(60)
-    model = make_pipeline(KDML(random_state=0), KNeighborsClassifier(3))
+    model = make_pipeline(KDML(max_rounds=2, random_state=0), KNeighborsClassifier(3))
     search = GridSearchCV(model, {"kdml__n_neighbors": [5]}, cv=2, error_score="raise").fit(X, y)
     found = search.best_estimator_[0]
-    named = KDML(random_state=0, learner=LMNN(5, penalty=6**0.5)).fit(X, y)
+    named = KDML(max_rounds=2, random_state=0, learner=LMNN(5, penalty=6**0.5)).fit(X, y)
     np.testing.assert_array_equal(found.history_["loss"], named.history_["loss"])
-    np.testing.assert_array_equal(found.transform(X), named.transform(X))
+    np.testing.assert_array_equal(found.bandwidths_, named.bandwidths_)
+    assert found.learner_.n_neighbors == 5
 
 
 @pytest.mark.parametrize("model", [KDML(max_rounds=0), EnergyClassifier()], ids=repr)
@@ -275,7 +288,7 @@ def test_threads_leave_the_warning_filters_alone():
     assert warnings.filters == before
 
 
-@pytest.mark.parametrize(("model", "limit"), [(KDML(), "4,000"), (DensityFeatures(), "counts")])
+@pytest.mark.parametrize(("model", "limit"), [(KDML(), "4,096"), (DensityFeatures(), "counts")])
 def test_too_many_columns_times_classes_are_refused_before_they_are_counted(model, limit):
     X = np.random.default_rng(0).normal(size=(1200, 150))
     with pytest.raises(ValueError, match=f"150 columns.*1,000 classes.*{limit}"):

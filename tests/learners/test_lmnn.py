@@ -12,7 +12,7 @@ from sklearn.datasets import load_iris, load_wine
 from sklearn.exceptions import ConvergenceWarning
 
 from kdml import LMNN
-from kdml._learners import lmnn
+from kdml._learners import fitting
 from kdml.paper.loss import objective
 from kdml.paper.problem import make_problem
 
@@ -60,7 +60,7 @@ def test_each_solver_reaches_the_exact_optimum_and_no_bound_passes_it(case):
     optimum = exact_optimum(X, y, **settings)
     shared = {"n_neighbors" if name == "k" else name: value for name, value in settings.items()}
     for solver, tol in [("lbfgs", 0.01), ("lbfgs", 0.001), ("subgradient", 0.01), ("sdp", 1e-4)]:
-        model = LMNN(solver=solver, tol=tol, **shared).fit(X, y)
+        model = LMNN(solver=solver, tol=tol, **({"penalty": 0} | shared)).fit(X, y)
         assert model.converged_ and model.gap_ <= tol
         assert optimum * (1 - 1e-6) <= model.objective_ <= optimum * (1 + tol)
         assert model.history_["bound"].max() <= optimum * (1 + 1e-6)
@@ -70,30 +70,33 @@ def test_each_solver_reaches_the_exact_optimum_and_no_bound_passes_it(case):
 
 def test_the_solvers_agree_on_iris():
     X, y = load_iris(return_X_y=True)
-    optimum = LMNN(solver="sdp").fit(X, y).objective_
-    assert LMNN(tol=1e-4).fit(X, y).objective_ == pytest.approx(optimum, rel=1e-4)
-    assert LMNN(solver="subgradient").fit(X, y).objective_ == pytest.approx(optimum, rel=0.01)
+    optimum = LMNN(solver="sdp", penalty=0).fit(X, y).objective_
+    assert LMNN(tol=1e-4, penalty=0).fit(X, y).objective_ == pytest.approx(optimum, rel=1e-4)
+    assert LMNN(solver="subgradient", penalty=0).fit(X, y).objective_ == pytest.approx(
+        optimum, rel=0.01
+    )
 
 
 def test_a_large_fit_reports_its_true_objective():
     X, y = blobs(3000, 40, classes=5)  # large enough for the warm-up and for float32 steps
     X += 2 * np.random.default_rng(1).normal(size=X.shape)
-    model, problem = LMNN().fit(X, y), make_problem(X, y)
+    model, problem = LMNN(penalty=0).fit(X, y), make_problem(X, y)
     assert model.objective_ == pytest.approx(objective(problem, model.components_), rel=1e-9)
     assert model.gap_ <= 0.01 and np.all(np.diff(model.history_["objective"]) <= 0)
 
 
 @pytest.mark.parametrize("change", [1e-6, 1e6, "offset", "constant", "shuffle"])
-def test_units_order_and_constant_columns_do_not_matter(change):
+@pytest.mark.parametrize("penalty", [0, "auto"])
+def test_units_order_and_constant_columns_do_not_matter(change, penalty):
     (X, y), rows = WINE, np.random.default_rng(0).permutation(178)
-    plain = LMNN(tol=1e-4).fit(X, y)
+    plain = LMNN(penalty=penalty, tol=1e-4).fit(X, y)
     if change == "offset":
         other = X + 1e9 * (np.arange(13) == 4)
     elif change == "constant":
         other = np.c_[X, np.full(178, 7), np.full(178, 0.1)]
     else:
         other = X[:, ::-1] if change == "shuffle" else X * change
-    model = LMNN(tol=1e-4).fit(other[rows], y[rows])
+    model = LMNN(penalty=penalty, tol=1e-4).fit(other[rows], y[rows])
     assert model.objective_ == pytest.approx(plain.objective_, rel=2e-4)
     np.testing.assert_allclose(pdist(model.transform(other)), pdist(plain.transform(X)), rtol=0.03)
 
@@ -102,7 +105,7 @@ def test_units_order_and_constant_columns_do_not_matter(change):
 def test_far_blobs_stay_apart(solver):
     X, y = blobs(40, 2, classes=2)
     X = 0.01 * X + 100 * y[:, None]
-    Z = LMNN(solver=solver).fit_transform(X, y)
+    Z = LMNN(solver=solver, penalty=0).fit_transform(X, y)
     D = cdist(Z, Z)
     assert np.isfinite(Z).all() and D[y[:, None] != y].min() > max(0.9, D[y[:, None] == y].max())
 
@@ -111,7 +114,7 @@ def test_far_blobs_stay_apart(solver):
 def test_classes_far_apart_in_many_columns_are_certified(apart):
     X, y = blobs(60, 30, classes=5)
     X += apart * np.random.default_rng(1).normal(size=(5, 30))[y]
-    assert LMNN(max_iter=1000).fit(X, y).gap_ <= 0.01
+    assert LMNN(max_iter=1000, penalty=0).fit(X, y).gap_ <= 0.01
 
 
 @pytest.mark.parametrize(("n", "rank", "width"), [(60, 5, 30), (12, 30, 30), (4, 3, 3)])
@@ -131,13 +134,13 @@ def test_copies_are_merged_and_the_informative_column_gets_the_weight(noise):
     X = np.tile(list(itertools.product([0.0, 1.0], repeat=5)), (500, 1))
     y = (X[:, 2] != (np.random.default_rng(0).random(16000) < noise)).astype(int)
     assert len(make_problem(X, y).X) == (64 if noise else 32)
-    model = LMNN().fit(X, y)
+    model = LMNN(penalty=0).fit(X, y)
     weights = np.square(model.components_).sum(axis=0)
     assert weights[2] > 0.95 * weights.sum() and model.gap_ < 1e-6
 
 
 def test_components_are_the_scaled_eigenvectors_of_m():
-    L = LMNN().fit(*blobs(90, 4, classes=4)).components_
+    L = LMNN(penalty=0).fit(*blobs(90, 4, classes=4)).components_
     values, vectors = np.linalg.eigh(L.T @ L)
     expected = (vectors * np.sqrt(values.clip(0))).T[::-1]
     np.testing.assert_allclose(np.abs(L[:2]), np.abs(expected[:2]), atol=1e-8)
@@ -145,8 +148,8 @@ def test_components_are_the_scaled_eigenvectors_of_m():
 
 @pytest.mark.parametrize("height", [1, 2, 12])
 def test_a_narrow_map_is_no_worse_than_the_leading_eigenvectors(height):
-    problem, full = make_problem(*WINE), LMNN().fit(*WINE)
-    model = LMNN(n_components=height).fit(*WINE)
+    problem, full = make_problem(*WINE), LMNN(penalty=0).fit(*WINE)
+    model = LMNN(n_components=height, penalty=0).fit(*WINE)
     assert model.components_.shape == (height, 13) and np.isnan(model.gap_)
     assert model.objective_ == pytest.approx(objective(problem, model.components_))
     assert model.objective_ <= objective(problem, full.components_[:height]) * (1 + 1e-9)
@@ -156,7 +159,7 @@ def test_a_narrow_map_is_no_worse_than_the_leading_eigenvectors(height):
 def test_a_fit_cut_short_warns_and_is_no_worse_than_no_metric(solver):
     X, y = blobs(60, 4, seed=2)
     with pytest.warns(ConvergenceWarning, match="above the optimum"):
-        model = LMNN(solver=solver, max_iter=1).fit(X, y)
+        model = LMNN(solver=solver, max_iter=1, penalty=0).fit(X, y)
     assert not model.converged_ and model.objective_ <= objective(make_problem(X, y), np.eye(4))
 
 
@@ -208,9 +211,9 @@ def test_bad_input_is_named(X, y, message):
 def test_sizes_past_the_limits_are_refused(monkeypatch):
     with pytest.raises(ValueError, match="takes up to 1000 distinct rows"):
         LMNN(solver="sdp").fit(*blobs(1001, 2))
-    with pytest.raises(ValueError, match="up to 4,000 features"):
-        LMNN().fit(*blobs(6, 4001))
-    monkeypatch.setattr(lmnn, "MAX_ROWS", 100)
+    with pytest.raises(ValueError, match="up to 4,096 features"):
+        LMNN().fit(*blobs(6, 4097))
+    monkeypatch.setattr(fitting, "MAX_ROWS", 100)
     with pytest.raises(ValueError, match="up to 100 distinct rows, and got 178"):
         LMNN().fit(*WINE)
 

@@ -14,7 +14,6 @@ from sklearn.neighbors import NearestNeighbors
 from threadpoolctl import threadpool_info
 
 from kdml import LMNN, TableWarning
-from kdml._learners.lmnn import learn_metric
 from kdml.paper.loss import objective, row_gradient
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -22,20 +21,25 @@ X, y = load_wine(return_X_y=True)
 STARTS = ["auto", "pca", "lda", "identity", "random"]
 
 
+@pytest.fixture(scope="module")
+def optimum():
+    return LMNN().fit(X, y).objective_
+
+
 def test_a_second_pass_chooses_its_targets_under_the_first_metric():
-    Z = LMNN(tol=1e-4).fit_transform(X, y)
+    Z = LMNN(tol=1e-4, penalty=0).fit_transform(X, y)
     D = np.where((y[:, None] == y) & ~np.eye(len(y), dtype=bool), cdist(Z, Z), np.inf)
     targets = D.argsort(axis=1)[:, :3]
-    model = LMNN(n_passes=2, tol=1e-4).fit(X, y)
+    model = LMNN(n_passes=2, tol=1e-4, penalty=0).fit(X, y)
     D2 = cdist(model.transform(X), model.transform(X), "sqeuclidean")
     near = np.take_along_axis(D2, targets, 1)
     hinges = np.maximum(1 + near[:, :, None] - D2[:, None], 0) * (y[:, None] != y)[:, None]
     assert model.objective_ == pytest.approx((near.sum() + hinges.sum()) / 2)
-    assert model.gap_ <= 1e-4 and model.objective_ < 0.5 * LMNN().fit(X, y).objective_
+    assert model.gap_ <= 1e-4 and model.objective_ < 0.5 * LMNN(penalty=0).fit(X, y).objective_
 
 
 def test_a_solution_carries_its_problem_and_impostors():
-    solution = learn_metric(LMNN(n_passes=2), X, y)
+    solution = LMNN(n_passes=2, penalty=0).solve(X, y)
     arguments = solution.problem, solution.L
     assert objective(*arguments, solution.impostors) == pytest.approx(solution.objective)
     assert objective(*arguments, solution.impostors[:0]) < solution.objective
@@ -47,9 +51,9 @@ def test_a_solution_carries_its_problem_and_impostors():
 @pytest.mark.parametrize(
     "init", [*STARTS, 1e6 * np.eye(13), 1e-6 * np.eye(13), np.zeros((13, 13)), np.ones((13, 13))]
 )
-def test_every_start_leads_to_the_same_optimum(init, solver):
+def test_every_start_leads_to_the_same_optimum(init, solver, optimum):
     model = LMNN(init=init, solver=solver, random_state=0).fit(X, y)
-    assert model.objective_ == pytest.approx(LMNN().fit(X, y).objective_, rel=0.011)
+    assert model.objective_ == pytest.approx(optimum, rel=0.011)
 
 
 @pytest.mark.parametrize("init", STARTS)
@@ -66,10 +70,10 @@ def test_auto_chooses_as_scikit_learn_does(height, name):
 
 
 def test_an_array_sets_the_width_and_is_never_made_worse():
-    narrow = LMNN(n_components=2).fit(X, y)
+    narrow = LMNN(n_components=2, penalty=0).fit(X, y)
     init = narrow.components_.copy()
     with pytest.warns(ConvergenceWarning):
-        model = LMNN(init=init, max_iter=1).fit(X, y)
+        model = LMNN(init=init, max_iter=1, penalty=0).fit(X, y)
     assert model.components_.shape == (2, 13) and model.objective_ <= narrow.objective_ + 1e-9
     np.testing.assert_array_equal(init, narrow.components_)
 
@@ -95,7 +99,7 @@ def test_a_bad_setting_is_named(settings, message):
 
 
 def test_a_warm_start_goes_on_from_the_last_fit():
-    model = LMNN(warm_start=True).fit(X, y)
+    model = LMNN(warm_start=True, penalty=0).fit(X, y)
     cold_steps = model.n_iter_
     before = model.objective_
     model.set_params(init="random", n_components=2).fit(X, y)
@@ -110,11 +114,15 @@ def test_a_warm_start_goes_on_from_the_last_fit():
 )
 def test_the_callback_sees_each_step_in_the_tables_units(settings):
     seen = {}
-    model = LMNN(callback=lambda L, n_iter: seen.update({n_iter: L}), **settings).fit(X, y)
+    model = LMNN(callback=lambda L, n_iter: seen.update({n_iter: L}), penalty=0, **settings).fit(
+        X, y
+    )
     assert list(seen) == list(range(1, model.n_iter_ + 1))
     assert {L.shape for L in seen.values()} == {(model.components_.size,)}
     assert any(np.allclose(L, model.components_.ravel(), atol=1e-7) for L in seen.values())
-    np.testing.assert_array_equal(model.components_, LMNN(**settings).fit(X, y).components_)
+    np.testing.assert_array_equal(
+        model.components_, LMNN(penalty=0, **settings).fit(X, y).components_
+    )
 
 
 def interrupt(L, n_iter):
@@ -145,7 +153,7 @@ def test_fits_in_threads_agree_and_change_nothing_global():
     rows, labels = load_iris(return_X_y=True)
 
     def fit(solver):
-        return LMNN(solver=solver).fit(rows[::3], labels[::3]).objective_
+        return LMNN(solver=solver, penalty=0).fit(rows[::3], labels[::3]).objective_
 
     solvers = ["lbfgs", "subgradient", "sdp"] * 2
     expected = [fit(solver) for solver in solvers]
@@ -172,8 +180,8 @@ def test_a_class_too_small_for_k_is_named():
 
 @pytest.mark.parametrize("share", [0.3, 1])
 def test_shrinkage_blends_metrics_of_equal_variance_and_leaves_the_proof(share):
-    plain = LMNN().fit(X, y)
-    model = LMNN(shrinkage=share).fit(X, y)
+    plain = LMNN(penalty=0).fit(X, y)
+    model = LMNN(shrinkage=share, penalty=0).fit(X, y)
     euclidean = np.eye(13) * plain.transform(X).var(axis=0).sum() / X.var(axis=0).sum()
     expected = (1 - share) * plain.get_mahalanobis_matrix() + share * euclidean
     np.testing.assert_allclose(model.get_mahalanobis_matrix(), expected, atol=1e-10)
@@ -181,8 +189,8 @@ def test_shrinkage_blends_metrics_of_equal_variance_and_leaves_the_proof(share):
 
 
 def test_shrinkage_keeps_a_narrow_maps_directions():
-    plain = LMNN(n_components=2).fit(X, y).components_
-    blend = LMNN(n_components=2, shrinkage=0.5).fit(X, y).components_
+    plain = LMNN(n_components=2, penalty=0).fit(X, y).components_
+    blend = LMNN(n_components=2, shrinkage=0.5, penalty=0).fit(X, y).components_
     factors = np.linalg.norm(blend, axis=1) / np.linalg.norm(plain, axis=1)
     np.testing.assert_allclose(blend, factors[:, None] * plain, atol=1e-9)
     assert factors[0] < factors[1]
@@ -193,7 +201,7 @@ def test_shrinkage_helps_to_search_classes_that_were_not_seen():
     seen = digits < 5
 
     def precision(shrinkage):
-        model = LMNN(shrinkage=shrinkage).fit(images[seen], digits[seen])
+        model = LMNN(shrinkage=shrinkage, penalty=0).fit(images[seen], digits[seen])
         search = NearestNeighbors(n_neighbors=10).fit(images[~seen] @ model.components_.T)
         return np.mean(digits[~seen][search.kneighbors()[1]] == digits[~seen, None])
 

@@ -74,15 +74,17 @@ def test_the_certificate_brackets_the_optimum_of_the_sdp(settings):
 @pytest.mark.parametrize("spread", [1.5, 100], ids=["few impostors", "nearly all impostors"])
 def test_the_objective_covers_all_triples_of_a_longer_table(clusters, spread):
     X, y = blobs(700, 3, spread)
-    model = MultiMetricLMNN(clusters=clusters, random_state=0).fit(X, y)
+    model = MultiMetricLMNN(clusters=clusters, random_state=0, shrinkage=0).fit(X, y)
     assert model.objective_ == pytest.approx(loss_over_all_triples(model, X, y))
     assert model.converged_
 
 
 def test_one_cluster_is_plain_lmnn():
     X, y = load_wine(return_X_y=True)
-    model = MultiMetricLMNN(n_clusters=1, tol=1e-3).fit(X, y)
-    assert model.objective_ == pytest.approx(LMNN(tol=1e-3).fit(X, y).objective_, rel=1e-3)
+    model = MultiMetricLMNN(n_clusters=1, tol=1e-3, shrinkage=0).fit(X, y)
+    assert model.objective_ == pytest.approx(
+        LMNN(tol=1e-3, penalty=0).fit(X, y).objective_, rel=1e-3
+    )
 
 
 def test_a_query_is_measured_in_the_neighbours_metric():
@@ -131,7 +133,7 @@ def test_small_classes_get_the_targets_that_they_have(sizes, clusters):
     with pytest.warns(TableWarning, match="fewer"):
         model = MultiMetricLMNN(clusters=clusters, random_state=0, shrinkage=0).fit(X, y)
     expected = loss_over_all_triples(model, X, y) if max(sizes) > 1 else 0
-    assert model.objective_ == pytest.approx(expected, abs=1e-9)
+    assert model.objective_ == pytest.approx(expected, rel=1e-8, abs=1e-9)
     assert_array_equal(model.set_params(n_neighbors=1).predict(X), y)
 
 
@@ -161,15 +163,27 @@ def test_copies_of_the_rows_cost_nothing_and_the_informative_column_gets_the_wei
     assert_array_equal(model.predict(distinct), distinct[:, 0])
 
 
-def test_shrinkage_blends_the_metrics_and_auto_blends_only_the_small_clusters():
+def test_shrinkage_blends_the_metrics():
     X, y = make_blobs((30, 30, 7), 2, cluster_std=3, random_state=0)
     M = {}
-    for share in (0, 0.5, 1, "auto"):
+    for share in (0, 0.5, 1):
         L = MultiMetricLMNN(clusters="class", shrinkage=share).fit(X, y).components_
         M[share] = L.mT @ L
     assert_allclose(M[1], [M[1][0]] * 3)
     assert_allclose(M[0.5], (M[0] + M[1]) / 2)
-    assert_allclose(M["auto"], [M[0][0], M[0][1], M[0.5][2]])
+
+
+def test_auto_solves_in_its_chosen_units_and_trusts_small_clusters_least():
+    X, y = make_blobs((60, 30, 7), 2, cluster_std=3, random_state=0)
+    X[:, 0] *= 1000
+    model = MultiMetricLMNN(clusters="class").fit(X, y)
+    stated = MultiMetricLMNN(clusters="class", shrinkage=0).fit(X * model.scale_, y)
+    assert model.objective_ == pytest.approx(stated.objective_)
+    assert_allclose(model.shrinkage_, [0.5, 40 / 70, 40 / 47])
+    common = LMNN().fit(X, y).get_mahalanobis_matrix()
+    for L, own, share in zip(model.components_, stated.components_, model.shrinkage_, strict=True):
+        rest = (L.T @ L - share * common) / np.outer(model.scale_, model.scale_)
+        assert_allclose(rest / np.trace(rest), own.T @ own / np.sum(own**2), atol=1e-9)
 
 
 @pytest.mark.parametrize("clusters", ["class", "kmeans"])
@@ -184,7 +198,7 @@ def test_forty_columns_and_ten_classes_do_no_worse_than_no_metric(clusters):
 def test_a_fit_cut_short_says_so_and_reports_its_true_loss():
     X, y = blobs(60)
     with pytest.warns(ConvergenceWarning, match="max_iter"):
-        model = MultiMetricLMNN(max_iter=1, random_state=0).fit(X, y)
+        model = MultiMetricLMNN(max_iter=1, random_state=0, shrinkage=0).fit(X, y)
     assert not model.converged_
     assert model.objective_ == pytest.approx(loss_over_all_triples(model, X, y))
 

@@ -92,8 +92,10 @@ def test_the_triplets_that_classes_imply_give_the_fit_to_the_classes():
         for i in range(30)
         for j, l in itertools.product(D[i].argsort()[:3], np.flatnonzero(y != y[i]))
     ]
-    expected = LMNN(tol=1e-4).fit(X, y).objective_
-    assert LMNN(tol=1e-4).fit_triplets(X, implied).objective_ == pytest.approx(expected, rel=2e-4)
+    expected = LMNN(tol=1e-4, penalty=0).fit(X, y).objective_
+    assert LMNN(tol=1e-4, penalty=0).fit_triplets(X, implied).objective_ == pytest.approx(
+        expected, rel=2e-4
+    )
 
 
 def test_a_large_fit_is_true_generalises_and_ignores_threads(monkeypatch):
@@ -102,7 +104,7 @@ def test_a_large_fit_is_true_generalises_and_ignores_threads(monkeypatch):
     maps = []
     for count in (1, 2):
         with threadpool_limits(count):
-            model = LMNN(mu=0.9).fit_triplets(rows, triplets[1000:])
+            model = LMNN(mu=0.9, penalty=0).fit_triplets(rows, triplets[1000:])
         maps.append(model.components_)
     np.testing.assert_array_equal(*maps)
     Z = model.transform(rows)
@@ -118,8 +120,8 @@ def test_units_constant_columns_and_unused_rows_do_not_matter(change):
         other = np.c_[X, np.full(30, 7), np.full(30, 0.1)]
     else:
         other = np.r_[X, 100 * X] if change == "unused rows" else X * change
-    plain = LMNN(mu=0.9, tol=1e-4).fit_triplets(X, TRIPLETS)
-    model = LMNN(mu=0.9, tol=1e-4).fit_triplets(other, TRIPLETS[::-1])
+    plain = LMNN(mu=0.9, tol=1e-4, penalty=0).fit_triplets(X, TRIPLETS)
+    model = LMNN(mu=0.9, tol=1e-4, penalty=0).fit_triplets(other, TRIPLETS[::-1])
     assert model.objective_ == pytest.approx(plain.objective_, rel=2e-4)
     found = pdist(model.transform(other[:30]))
     np.testing.assert_allclose(found, pdist(plain.transform(X)), atol=0.05)
@@ -129,19 +131,19 @@ def test_units_constant_columns_and_unused_rows_do_not_matter(change):
 @pytest.mark.parametrize("m", [1, 10])
 def test_fewer_triplets_than_columns_are_all_met(m, solver):
     rows, triplets = judged(40, 30, 20)
-    Z = LMNN(solver=solver).fit_triplets(rows, triplets[:m]).transform(rows)
+    Z = LMNN(solver=solver, penalty=0).fit_triplets(rows, triplets[:m]).transform(rows)
     near, far = squared_distances(Z, triplets[:m])
     assert Z.shape == (40, 30) and np.all(near + 0.99 < far)
 
 
 def test_triplets_among_equal_rows_fit():
-    model = LMNN().fit_triplets([[1.0, 2.0]] * 3 + [[3.0, 5.0]], [[0, 1, 2]])
+    model = LMNN(penalty=0).fit_triplets([[1.0, 2.0]] * 3 + [[3.0, 5.0]], [[0, 1, 2]])
     assert model.objective_ == 0.5 and np.isfinite(model.components_).all()
 
 
 @pytest.mark.parametrize("init", [None, "auto"])
 def test_a_narrow_map_finds_the_two_columns(init):
-    model = LMNN(mu=0.9, n_components=2, init=init).fit_triplets(X, TRIPLETS)
+    model = LMNN(mu=0.9, n_components=2, init=init, penalty=0).fit_triplets(X, TRIPLETS)
     weights = np.diag(model.get_mahalanobis_matrix())
     assert model.components_.shape == (2, 4) and weights[:2].sum() > 0.95 * weights.sum()
     assert model.objective_ == pytest.approx(by_definition(model.transform(X), TRIPLETS, 0.9))
@@ -149,14 +151,14 @@ def test_a_narrow_map_finds_the_two_columns(init):
 
 def test_a_fit_cut_short_warns_and_is_no_worse_than_no_metric():
     with pytest.warns(ConvergenceWarning, match="above the optimum"):
-        model = LMNN(mu=0.9, max_iter=1).fit_triplets(X, TRIPLETS)
+        model = LMNN(mu=0.9, max_iter=1, penalty=0).fit_triplets(X, TRIPLETS)
     assert model.objective_ <= by_definition(X, TRIPLETS, 0.9)
 
 
 def test_a_collapsed_metric_is_reported_and_the_advice_works():
     with pytest.warns(TableWarning, match="Raise mu, to 0.92"):
-        LMNN(mu=0.2).fit_triplets(X, TRIPLETS)
-    Z = LMNN(mu=0.92).fit_triplets(X, TRIPLETS).transform(X)
+        LMNN(mu=0.2, penalty=0).fit_triplets(X, TRIPLETS)
+    Z = LMNN(mu=0.92, penalty=0).fit_triplets(X, TRIPLETS).transform(X)
     assert np.less(*squared_distances(Z, TRIPLETS)).mean() > 0.95
 
 

@@ -8,7 +8,9 @@ fitted one also gets each new member, with the value that was true of its fit.
 from numbers import Integral
 from typing import Any
 
-from kdml._storage import Record
+import numpy as np
+
+from kdml._storage import Record, find_class
 
 # The parameters that some record of format 2 lacks, with the values that mean what it did.
 _ABSENT_IN_FORMAT_2: dict[str, dict[str, Any]] = {
@@ -41,4 +43,26 @@ def _from_format_2(old: Record) -> Record:
         max_samples = parameters.get("max_samples")
         if isinstance(max_samples, Integral) and int(max_samples) >= _NO_CAP:
             parameters["max_samples"] = None
+    if estimator == "EnergyClassifier" and parameters["lmnn"] is None:
+        parameters["lmnn"] = find_class("LMNN")(penalty=0.0, shrinkage=0.0)
+    if estimator == "KDML" and parameters["learner"] is None and "learner" in record:
+        parameters["learner"] = find_class("LMNN")(penalty=record["learner"].penalty, shrinkage=0.0)
+    if "components" in record and estimator in ("LMNN", "ITML", "MultiMetricLMNN"):
+        record |= _untuned(record)
     return record
+
+
+def _untuned(record: Record) -> Record:
+    """Return the settings that a learner of format 2 used, which chose no units."""
+    parameters = record["parameters"]
+    n_features = record["components"].shape[-1]
+    used = {"scale": np.ones(n_features), "shrinkage": parameters["shrinkage"]}
+    if record["estimator"] == "LMNN":
+        used["penalty"] = parameters["penalty"]
+    if record["estimator"] == "MultiMetricLMNN":
+        sizes = np.bincount(record["clusters"])
+        if parameters["shrinkage"] == "auto":
+            used["shrinkage"] = np.where(sizes < 4 * n_features, 0.5, 0.0)
+        else:
+            used["shrinkage"] = np.full(len(sizes), float(parameters["shrinkage"]))
+    return used
