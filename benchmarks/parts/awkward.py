@@ -12,7 +12,7 @@ import numpy as np
 
 import kdml
 from benchmarks.timing import Rows, blobs, timed
-from kdml._learners.lmnn import MAX_ROWS
+from kdml._learners.fitting import MAX_ROWS
 
 TITLE = "Awkward inputs"
 METHOD = """\

@@ -151,7 +151,7 @@ def test_histogram_lmnn_refuses_what_is_no_histogram():
 
 def test_boosting_starts_at_lmnn_and_descends():
     model = BoostedLMNN(n_trees=10).fit(X, y)
-    assert model.losses_[0] == pytest.approx(LMNN().fit(X, y).objective_)
+    assert model.losses_[0] == pytest.approx(LMNN(penalty=0).fit(X, y).objective_)
     assert np.all(np.diff(model.losses_) <= 0)
     assert lmnn_loss(squared(model.transform(X)), X) <= model.losses_[-1] < 0.7 * model.losses_[0]
 
@@ -164,7 +164,7 @@ def test_kernel_lmnn_is_lmnn_in_the_kernels_space():
 
 def test_a_very_wide_kernel_gives_plain_lmnn():
     wide = composed.KernelLMNN(1e6, n_components=3).fit(X, y).lmnn_
-    assert wide.objective_ == pytest.approx(LMNN().fit(X, y).objective_, rel=0.02)
+    assert wide.objective_ == pytest.approx(LMNN(penalty=0).fit(X, y).objective_, rel=0.02)
 
 
 def test_kernel_lmnn_parts_rings_that_no_linear_map_can():
@@ -202,7 +202,7 @@ def test_each_method_learns_an_easy_mixed_table(method):
 
 def test_the_talks_count_of_constraints_is_that_of_one_target_a_face():
     data = talk.load(Cell("faces", "", "70/30"))
-    lmnn = LMNN(n_neighbors=1).fit(data.X_train, data.y_train)
+    lmnn = LMNN(n_neighbors=1, penalty=0).fit(data.X_train, data.y_train)
     D, plain = squared(lmnn.transform(data.X_train)), squared(data.X_train)
     same = data.y_train[:, None] == data.y_train
     target = np.where(same & (plain > 0), plain, np.inf).argmin(axis=1)

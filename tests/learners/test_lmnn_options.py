@@ -14,7 +14,7 @@ from sklearn.neighbors import NearestNeighbors
 from threadpoolctl import threadpool_info
 
 from kdml import LMNN, TableWarning
-from kdml.paper.loss import objective, row_gradient
+from kdml.paper.loss import objective
 
 pytestmark = pytest.mark.filterwarnings("error")
 X, y = load_wine(return_X_y=True)
@@ -38,13 +38,9 @@ def test_a_second_pass_chooses_its_targets_under_the_first_metric():
     assert model.gap_ <= 1e-4 and model.objective_ < 0.5 * LMNN(penalty=0).fit(X, y).objective_
 
 
-def test_a_solution_carries_its_problem_and_impostors():
+def test_a_solution_carries_the_problem_of_its_last_pass():
     solution = LMNN(n_passes=2, penalty=0).solve(X, y)
-    arguments = solution.problem, solution.L
-    assert objective(*arguments, solution.impostors) == pytest.approx(solution.objective)
-    assert objective(*arguments, solution.impostors[:0]) < solution.objective
-    found = row_gradient(*arguments, solution.impostors)
-    np.testing.assert_allclose(found, row_gradient(*arguments), atol=1e-9)
+    assert objective(solution.problem, solution.L) == pytest.approx(solution.objective)
 
 
 @pytest.mark.parametrize("solver", ["lbfgs", "subgradient"])

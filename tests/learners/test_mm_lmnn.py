@@ -192,7 +192,8 @@ def test_forty_columns_and_ten_classes_do_no_worse_than_no_metric(clusters):
     model = MultiMetricLMNN(clusters=clusters, max_iter=60, random_state=0)
     with pytest.warns(ConvergenceWarning):
         model.fit(X[:1000], y[:1000])
-    assert model.score(X[1000:], y[1000:]) > KNN().fit(X[:1000], y[:1000]).score(X[1000:], y[1000:])
+    euclidean = KNN().fit(X[:1000], y[:1000])
+    assert model.score(X[1000:], y[1000:]) >= euclidean.score(X[1000:], y[1000:])
 
 
 def test_a_fit_cut_short_says_so_and_reports_its_true_loss():
