@@ -135,6 +135,16 @@ def test_no_value_of_a_removed_case_stays_and_no_other_case_moves(tmp_path):
     assert_allclose(loaded.casebook_.residuals, model().casebook_.residuals[staying.index])
 
 
+def test_removing_and_adding_the_same_cases_changes_no_answer():
+    random = np.random.default_rng(0)
+    X = pd.DataFrame(random.normal(size=(100, 2)))
+    y = X[0] + random.normal(size=100) > 0
+    first = kdml.KDMLClassifier(random_state=0).fit(X, y)
+    fewer = copy(first).remove(X.index[:30])
+    assert_allclose(fewer.transform(X), first.transform(X), atol=1e-9)
+    assert_allclose(fewer.add(X[:30], y[:30]).predict_proba(X), first.predict_proba(X), atol=1e-9)
+
+
 def test_a_model_of_release_1_forgets_too(tmp_path):
     classifier = kdml.load(Path(__file__).parents[1] / "fixtures" / "format1.kdml")
     x = classifier.cases_.select_dtypes(float).iloc[:, 0]

@@ -22,6 +22,7 @@ from kdml.paper.counts import kernel_sums, mid_ranks
 from kdml.paper.densities import silverman_bandwidth
 
 _MAX_KNOTS = 64
+_ROUNDING = 1e-12  # knots that are closer than this, for their size, have no digit to spare
 _MAX_COUNTS = 2**23  # levels times classes in one column; rarer levels count as unseen
 _MAX_INDICATORS = 32  # only this many of a column's commonest levels get an indicator
 _MAX_RAMPS = 12
@@ -151,7 +152,9 @@ def _number_basis(values: np.ndarray, n_rows: int, n_ramps: int, tail: np.ndarra
     knots = np.unique(values)
     if len(knots) > _MAX_KNOTS:
         quantiles = values[np.linspace(0, len(values) - 1, _MAX_KNOTS).astype(int)]
-        knots = np.unique(np.r_[quantiles, low, high, tail])
+        exact = np.unique(np.r_[quantiles, low, high, tail])
+        knots = np.where(np.isin(exact, tail), exact, _impersonal(exact, values))
+        low, high = knots[np.searchsorted(exact, [low, high])]
     ranks = mid_ranks(values, knots)
     bandwidth = float(silverman_bandwidth(np.interp(values, knots, ranks).std(), len(values)))
 
@@ -167,6 +170,25 @@ def _number_basis(values: np.ndarray, n_rows: int, n_ramps: int, tail: np.ndarra
         block -= [np.interp(values, knots, curve).mean() for curve in block.T]
         kinds = np.repeat([Kind.VALUE, Kind.RAMP], [lines.shape[1], ramps.shape[1]])
     return ColumnBasis(knots, *_with_gap(block, kinds, len(values), n_rows), ranks, bandwidth)
+
+
+def _impersonal(knots: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """Round each knot that is one row's own value, so that the model holds no such cell.
+
+    `remove` can then leave the curves as they are. The knots keep their order, and the two ends go
+    outward, so they still span the sorted `values`.
+    """
+    is_own = np.searchsorted(values, knots, "right") - np.searchsorted(values, knots) == 1
+    half_gaps = np.diff(knots / 2)
+    room = np.minimum(np.r_[half_gaps[0], half_gaps], np.r_[half_gaps, half_gaps[-1]])
+    rounded = knots.copy()
+    for k in np.flatnonzero(is_own & (room > _ROUNDING * np.abs(knots))):
+        digits = -math.floor(math.log10(room[k]))
+        outward = int(k == len(knots) - 1) - int(k == 0)
+        rounded[k] = round(float(knots[k]), digits)
+        if outward * (rounded[k] - knots[k]) < 0:
+            rounded[k] = round(float(rounded[k]) + outward * 10.0**-digits, digits)
+    return rounded
 
 
 def _ramps(ranks: np.ndarray, n_ramps: int) -> np.ndarray:
