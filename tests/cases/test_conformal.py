@@ -38,6 +38,13 @@ def test_each_class_is_held_to_its_own_scores_if_it_has_a_few():
     assert within_threshold(np.array([0.3, 0.29]), np.array(0.7 - 1e-12)).tolist() == [True, False]
 
 
+def test_oversampling_a_class_does_not_change_its_threshold():
+    truth = np.repeat([0, 1], 9)
+    shares = np.eye(2)[truth] * np.tile(TENTHS, 2)[:, None]
+    calibration = calibrate(truth, shares, weights=np.repeat([10.0, 1], 9))
+    assert_allclose(calibration.thresholds(0.8, 2), [0.8, 0.8])
+
+
 def test_an_error_is_scored_by_the_spread_of_its_cases():
     calibration = calibrate(np.array([3.0, -6, 0]), np.zeros(3), spread=np.array([1.0, 4, 7]))
     assert calibration.spread_floor == 1  # a quarter of the median
@@ -171,5 +178,7 @@ def test_intervals_hold_the_next_half_year(rise, spell, later, widest):
     held, width = held_and_width(pickle.loads(pickle.dumps(model)), spell(new), truth)
     assert held > 0.8
     assert width < widest
+    at_half = np.median(np.diff(model.predict_interval(spell(new), 0.5)))
+    assert at_half / width == pytest.approx(0.41, abs=0.1)  # as for a normal error
     lines = model.why(spell(new)[:1])
     assert_allclose(lines["effect"].sum() + lines["base"][0], model.predict(spell(new)[:1]))

@@ -1,11 +1,14 @@
 """Which rows count as repeats, and that they never flatter a calibration or a score."""
 
+from unittest.mock import Mock
+
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 
 import kdml
+from kdml._cases.model import blanks
 from kdml._cases.model.repeats import find_repeats
 
 RANDOM = np.random.default_rng(0)
@@ -84,6 +87,16 @@ def test_intervals_hold_new_customers(n_visits, weight_of_visit):
     low, high = model.predict_interval(new).T
     assert np.mean((low <= truth) & (truth <= high)) > 0.83
     assert np.median(high - low) < 5  # the habits alone need 3.3
+
+
+def test_a_case_that_is_given_a_blank_hears_from_none_of_its_repeats(monkeypatch):
+    X, amounts = visits([2] * 30, 0)
+    model = kdml.KDMLRegressor(random_state=0).fit(X, amounts)
+    spy = Mock(wraps=blanks.answer_as_new)
+    monkeypatch.setattr(blanks, "answer_as_new", spy)
+    model.predict_interval(X[:1].assign(age=np.nan))
+    _, _, _, groups, _, _ = spy.call_args.args
+    assert np.bincount(groups).tolist() == [2] * 30
 
 
 def test_sets_importances_and_p_values_are_those_of_new_customers():

@@ -60,7 +60,7 @@ class _Trials:
         categorical = self._space.schema.categorical
         groups = find_repeats(cases.table, categorical, cases.labels, cases.outcomes).groups
         self._groups = np.arange(len(cases)) if groups is None else groups
-        self._voters = self._place(np.arange(len(cases)), cases.table)
+        self._voters = Placed(np.arange(len(cases)), *self._space.place(cases.table))
         self._weights = self._column_weights(cases.table[:_MAX_ASKED])
 
     def simplified(self, patterns: np.ndarray) -> np.ndarray:
@@ -93,7 +93,8 @@ class _Trials:
         outcomes = self._cases.outcomes
         strata = np.zeros(len(outcomes), int) if self._cases.classes is None else outcomes
         rows = self._rows_to_ask(pattern, strata)
-        asked = self._place(rows, np.where(pattern == _KNOWN, self._cases.table[rows], pattern))
+        blanked = np.where(pattern == _KNOWN, self._cases.table[rows], pattern)
+        asked = Placed(rows, *self._space.place(blanked))
         trend = self._space.trend
         answered = answer_as_new(self._vote, trend, outcomes, self._groups, asked, self._voters)
         scores = self._calibration.score(*answered)
@@ -117,11 +118,6 @@ class _Trials:
             members = members[np.argsort(n_to_blank[members], kind="stable")]
             rows.append(members[n_to_blank[members] <= most][:quota])
         return np.concatenate(rows)
-
-    def _place(self, rows: np.ndarray, table: np.ndarray) -> Placed:
-        trend = self._space.trend
-        g = np.zeros(len(rows)) if trend is None else trend.at(table)
-        return Placed(rows, self._space.embed(table), g)
 
     def _column_weights(self, table: np.ndarray) -> np.ndarray:
         """Return each column's rough share in moving the answers.

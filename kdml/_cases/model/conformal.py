@@ -7,6 +7,7 @@ class is held to the scores of its own rows, or the sets would reach 90% by leav
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from numbers import Real
 from typing import Any
 
@@ -48,7 +49,7 @@ class Calibration:
             raise ValueError(
                 f"coverage should be a share between 0 and 1, such as 0.9; got {coverage!r}."
             )
-        return _threshold(self.scores, self.weights, float(coverage))
+        return _threshold(self.scores, self.weights.cumsum(), float(coverage))
 
     def thresholds(self, coverage: float, n_classes: int) -> np.ndarray:
         """Return each class's `threshold`, from its own scores.
@@ -57,18 +58,25 @@ class Calibration:
         more.
         """
         thresholds = np.full(n_classes, self.threshold(coverage))
-        if self.classes is None:
-            return thresholds
-        for code in np.flatnonzero(np.bincount(self.classes) >= MIN_SCORES):
-            is_own = self.classes == code
-            scores = self.scores[is_own]
-            own = _threshold(scores, self.weights[is_own], coverage)
+        for code, (scores, counts) in self._by_class.items():
+            own = _threshold(scores, counts, coverage)
             thresholds[code] = own if own < np.inf else max(scores[-1], thresholds[code])
         return thresholds
 
     def score(self, truth: np.ndarray, answers: np.ndarray, spread: np.ndarray) -> np.ndarray:
         """Score more answers as these were scored. The arguments are as in `calibrate`."""
         return scores_of(truth, answers, spread + self.spread_floor)
+
+    @cached_property
+    def _by_class(self) -> dict[int, tuple[np.ndarray, np.ndarray]]:
+        """The scores of each class that has enough, and how many each counts with those before."""
+        if self.classes is None:
+            return {}
+        found = {}
+        for code in np.flatnonzero(np.bincount(self.classes) >= MIN_SCORES).tolist():
+            weights = self.weights[self.classes == code]
+            found[code] = self.scores[self.classes == code], weights.cumsum() / weights.mean()
+        return found
 
 
 def within_threshold(shares: np.ndarray, thresholds: np.ndarray) -> np.ndarray:
@@ -78,13 +86,13 @@ def within_threshold(shares: np.ndarray, thresholds: np.ndarray) -> np.ndarray:
 
 def least_bound(scores: np.ndarray, coverage: float) -> float:
     """Return the threshold of equally weighted, sorted scores, or the worst if they are too few."""
-    return min(_threshold(scores, np.ones(len(scores)), coverage), scores[-1])
+    return min(_threshold(scores, np.arange(len(scores)) + 1, coverage), scores[-1])
 
 
-def _threshold(scores: np.ndarray, weights: np.ndarray, coverage: float) -> float:
+def _threshold(scores: np.ndarray, counts: np.ndarray, coverage: float) -> float:
     # The new row counts as one more score, which may be the worst of all.
     needed = coverage * (len(scores) + 1) - _ROUNDING
-    position = np.searchsorted(weights.cumsum() / weights.mean(), needed)
+    position = np.searchsorted(counts, needed)
     return float(scores[position]) if position < len(scores) else np.inf
 
 

@@ -16,8 +16,8 @@ def sets(fitted: Fitted, table: np.ndarray, coverage: float) -> np.ndarray:
     vectors = fitted.space.embed(table)
     shares = fitted.vote.answers(vectors, fitted.casebook)
     is_in = within_threshold(shares, thresholds)
-    if fitted.calibration.classes is not None:  # a classifier of release 1.1 keeps its empty sets
-        rows = np.flatnonzero(~is_in.any(axis=1))
+    rows = np.flatnonzero(~is_in.any(axis=1))
+    if len(rows) and fitted.calibration.classes is not None:  # release 1.1's keep their empty sets
         is_in[rows, winners(shares[rows], vectors[rows], fitted.casebook)] = True
     return is_in
 

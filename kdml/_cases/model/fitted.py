@@ -47,9 +47,8 @@ class Fitted:
         assert trend is not None
         cases = self.casebook
         residuals = cases.outcome_matrix[:, 0]
-        vectors = self.space.embed(table)
+        vectors, g = self.space.place(table)
         mean, deviation = self.vote.moments(vectors, cases.vectors, cases.outcomes, residuals)
-        g = trend.at(table)
         amounts = np.maximum(trend.restore(mean, g), self.vote.least_amount(cases.outcomes))
         return amounts, trend.restore_spread(deviation, g)
 

@@ -15,8 +15,6 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
-from kdml._table.checks import looks_like_id
-
 _MAX_GROUP_SHARE = 0.1  # more of the table under one label is a region or a month, not a customer
 _MAX_FOUND_SHARE = 0.04  # and a group that we found ourselves must be smaller still
 _MAX_FOUND_ROWS = 100
@@ -25,17 +23,18 @@ _MAX_CHANCE = 0.5  # that a stranger has a group's cells, if the columns are ind
 _COPIES_ODDS = 3.0  # copies are this many times as common as chance would make them
 _TRAITS_ODDS = 10.0  # more is asked of some columns, since we chose them for being equal
 _MAX_COLUMNS = 32  # only the most varied are compared
-_N_STARTS = 4  # columns from which a search for traits begins
+_N_STARTS = 6  # columns from which a search for traits begins
 _MAX_PAIRS = 2000
 _SOME_AGREEMENT = 0.1  # on a scale from chance, 0, to always, 1
 _FULL_AGREEMENT = 0.9
 _DISTINCTIVE = 0.01  # with so few strangers to a row, its traits name it
 _NEAR_COLUMNS = 8  # a tree finds neighbours quickly in so many
+_N_QUANTILES = 16
 _N_PROBES = 200  # rows whose neighbours show whether there are near copies
 _N_NEIGHBOURS = 24
 _PLATEAU = 1.25  # doubling the radius of near copies finds at most this many times as many
 _MOST_ROWS = 0.7  # repeats dominate a table if this share of its rows have one,
-_ALIKE_OUTCOMES = 0.5  # and their outcomes agree this well
+_ALIKE_OUTCOMES = 0.7  # and their outcomes agree this well
 
 
 class Repeats(NamedTuple):
@@ -97,24 +96,31 @@ def _label_codes(labels: pd.Index) -> Iterator[np.ndarray]:
 
 def _alike_rows(table: np.ndarray, categorical: np.ndarray) -> Iterator[np.ndarray]:
     """Yield codes (n_rows,) that are equal for alike rows, by each sign that the cells give."""
-    probes = np.sort(table[:: 1 + len(table) // _MAX_PAIRS], axis=0)
+    n_rows = len(table)
+    probes = np.sort(table[:: 1 + n_rows // _MAX_PAIRS], axis=0)
     n_values = 1 + np.count_nonzero(np.diff(probes, axis=0) > 0, axis=0)
     columns = np.argsort(-n_values, kind="stable")[:_MAX_COLUMNS]
-    cells = [np.unique(table[:, d], return_inverse=True)[1] for d in columns]
+    columns = columns[n_values[columns] > 1]
+    n_distinct = np.array(
+        [np.count_nonzero(np.diff(np.sort(table[:, d])) > 0) + 1 for d in columns]
+    )
+    may_repeat = n_distinct <= (1 - _MIN_REPEATED) * n_rows
+    cells = [np.unique(table[:, d], return_inverse=True)[1] for d in columns[may_repeat]]
+    cells = [codes for codes in cells if _n_repeats(codes)]
     # A row that is entered again gets a new ID or time, so such columns are not compared.
-    is_id = np.array([looks_like_id(codes.max() + 1, len(table)) for codes in cells])
-    varied = [codes for codes in cells if codes.max() > 0]
-    shared = [codes for codes, skip in zip(cells, is_id, strict=True) if codes.max() and not skip]
-    yield _equal_rows(varied, len(table), _COPIES_ODDS)
-    if len(shared) < len(varied):
-        yield _equal_rows(shared, len(table), _TRAITS_ODDS)
-    starts = [codes for codes in varied if _n_repeats(codes) >= _MIN_REPEATED * len(table)]
-    for start in starts[:_N_STARTS]:
-        yield _equal_rows(_traits(start, starts), len(table), _TRAITS_ODDS)
-    is_number = ~categorical[columns] & (n_values[columns] > _N_NEIGHBOURS)
-    numbers = [cells[k] / cells[k].max() for k in np.flatnonzero(is_number)[:_NEAR_COLUMNS]]
+    yield _equal_rows(cells, n_rows, _COPIES_ODDS if may_repeat.all() else _TRAITS_ODDS)
+    for start in cells[:_N_STARTS]:
+        yield _equal_rows(_traits(start, cells), n_rows, _TRAITS_ODDS)
+    numbers = columns[~categorical[columns] & (n_values[columns] > _N_NEIGHBOURS)]
     if len(numbers) > 1:
-        yield _near_copies(np.column_stack(numbers))
+        ranks = [_rough_ranks(table[:, d], probes[:, d]) for d in numbers[:_NEAR_COLUMNS]]
+        yield _near_copies(np.column_stack(ranks))
+
+
+def _rough_ranks(x: np.ndarray, probes: np.ndarray) -> np.ndarray:
+    """Return ranks from 0 to 1 that run straight between a few quantiles, and -1 for a gap."""
+    steps = np.unique(np.nanquantile(probes, np.linspace(0, 1, _N_QUANTILES), method="nearest"))
+    return np.nan_to_num(np.interp(x, steps, np.linspace(0, 1, len(steps))), nan=-1)
 
 
 def _traits(start: np.ndarray, cells: list[np.ndarray]) -> list[np.ndarray]:
@@ -150,7 +156,7 @@ def _equal_rows(cells: list[np.ndarray], n_rows: int, odds: float) -> np.ndarray
     But then near misses, whose most varied column is off by one value, are about as common.
     """
     sizes = [column.max() + 1 for column in cells]
-    if not cells or max(sizes) == n_rows:
+    if not cells:
         return np.full(n_rows, -1)
     *others, finest = [cells[k] for k in np.argsort(sizes, kind="stable")]
     rest = np.zeros(n_rows, int)

@@ -71,6 +71,18 @@ class Space:
             vectors[rows] = self.features(table[rows]) @ self.components.T
         return vectors
 
+    def place(self, table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return what `embed` does and the trend g (n_rows,), from one look-up. Classes have 0."""
+        if self.trend is None:
+            return self.embed(table), np.zeros(len(table))
+        both = self.trend.knots.look_up(table, self._node_vectors_and_trend)
+        return both[:, :-1], both[:, -1] + self.trend.continued(table).sum(axis=1)
+
+    @cached_property
+    def _node_vectors_and_trend(self) -> np.ndarray:
+        assert self.trend is not None
+        return np.c_[self._node_vectors, self.trend.curve]
+
     @cached_property
     def _node_vectors(self) -> np.ndarray:
         assert isinstance(self.expansion, Curves)

@@ -46,16 +46,16 @@ class Trend:
 
     def by_column(self, table: np.ndarray) -> np.ndarray:
         """Return each cell's term (n_rows, n_columns) of g."""
-        return self.knots.by_column(table, self.curve) + self._continued(table)
+        return self.knots.by_column(table, self.curve) + self.continued(table)
 
     def at(self, table: np.ndarray) -> np.ndarray:
         """Return g (n_rows,) at encoded rows."""
-        return self.knots.look_up(table, self.curve) + self._continued(table).sum(axis=1)
+        return self.knots.look_up(table, self.curve) + self.continued(table).sum(axis=1)
 
     def drift(self, table: np.ndarray) -> np.ndarray:
         """Return the standard error (n_rows,) that g gains at rows which lie past the knots."""
         errors = np.zeros(table.shape)
-        if self.ends is not None:
+        if self.ends is not None and self._reaches_past(table):
             ends, rows, columns, spans = self._past(table)
             errors[rows, columns] = self.ends.drifts[ends, columns] * drift_growth(spans)
         return np.hypot.reduce(errors, axis=1)
@@ -92,6 +92,9 @@ class Trend:
         known = np.array([(knots[0], knots[-1]) for knots in self.knots.values]).T
         return np.where(self.knots.categorical | (known[0] == known[1]), np.nan, known)
 
+    def _reaches_past(self, table: np.ndarray) -> bool:
+        return bool(np.any((table < self._range[0]) | (table > self._range[1])))
+
     def _past(self, table: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
         """Return the end, row and column of each cell past the knots, and its distance in spans."""
         first, last = self._range
@@ -100,10 +103,10 @@ class Trend:
         distance = np.abs(table[rows, columns] - self._range[ends, columns])
         return ends, rows, columns, np.minimum(distance, _MAX_SPANS * span) / span
 
-    def _continued(self, table: np.ndarray) -> np.ndarray:
+    def continued(self, table: np.ndarray) -> np.ndarray:
         """Return what each cell's term (n_rows, n_columns) gains by lying past the knots."""
         gains = np.zeros(table.shape)
-        if self.ends is not None:
+        if self.ends is not None and self._reaches_past(table):
             ends, rows, columns, spans = self._past(table)
             first, last = self._range[:, columns]
             gains[rows, columns] = self.ends.slopes[ends, columns] * spans * (last - first)
