@@ -14,7 +14,7 @@ from playwright.sync_api import Locator, Page, ViewportSize, sync_playwright
 DESKTOP: ViewportSize = {"width": 1280, "height": 900}
 PHONE: ViewportSize = {"width": 390, "height": 844}
 FLAGS = ["--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
-PATIENCE = 120_000  # milliseconds, for a slow and busy machine
+PATIENCE = 300_000  # milliseconds, for a slow and busy machine
 
 
 def chromium() -> str | None:

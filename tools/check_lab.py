@@ -11,6 +11,7 @@ import socket
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -26,6 +27,14 @@ from tools.run_notebooks import SOLUTION_COVER
 LINK = re.compile(r"\]\((?!\w+:)([^)#\s]*)#?([^)\s]*)\)")
 HEADING = re.compile(r"^#+ (.+)$", re.MULTILINE)
 COMMAND = [sys.executable, "-m", "tools.lab"]
+OPEN_AND_RUN_LAST_CELL = """async (path) => {
+  const panel = await jupyterapp.commands.execute("docmanager:open", { path });
+  await Promise.all([panel.revealed, panel.sessionContext.ready]);
+  jupyterapp.shell.activateById(panel.id);
+  panel.content.activeCellIndex = panel.content.widgets.length - 1;
+  await panel.content.scrollToItem(panel.content.activeCellIndex);
+  await jupyterapp.commands.execute("notebook:run-cell");
+}"""
 
 
 def markdown(path: Path) -> str:
@@ -65,30 +74,35 @@ def open_solutions(path: Path) -> Iterator[str]:
 
 
 @contextmanager
-def started(command: list[str], page: Page) -> Iterator[str]:
-    """Run JupyterLab with a new reader's settings, log the browser in, and give the address."""
+def started(command: list[str], page: Page) -> Iterator[None]:
+    """Run JupyterLab with a new reader's settings, and open it in the browser."""
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     token = secrets.token_hex()
-    options = ["--no-browser", "--allow-root", f"--port={port}", "--ServerApp.port_retries=0"]
+    options = ["--no-browser", "--allow-root", "--expose-app-in-browser", f"--port={port}"]
+    options.append("--ServerApp.port_retries=0")
     options.append("--LabApp.extension_manager=readonly")  # which asks no registry for its list
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as home:
+        # Without this, JupyterLab would save what the check does to the chapters.
+        documents = Path(home, "lab/user-settings/@jupyterlab/docmanager-extension")
+        documents.mkdir(parents=True)
+        (documents / "plugin.jupyterlab-settings").write_text('{"autosave": false}')
         settings = {"JUPYTER_CONFIG_DIR": home, "JUPYTER_DATA_DIR": home, "JUPYTER_TOKEN": token}
-        with open(Path(home) / "log", "w+", encoding="utf-8") as log:
+        log = Path(home, "log")
+        with log.open("wb") as file:
             server = subprocess.Popen(
-                [*command, *options], cwd=ROOT, env=os.environ | settings, stderr=log
+                [*command, *options], cwd=ROOT, env=os.environ | settings, stderr=file
             )
-            try:
-                while "is running at" not in Path(log.name).read_text(encoding="utf-8"):
-                    if server.poll() is not None:
-                        raise SystemExit(Path(log.name).read_text(encoding="utf-8"))
-                    page.wait_for_timeout(200)
-                page.set_extra_http_headers({"Authorization": f"token {token}"})
-                page.goto(f"http://127.0.0.1:{port}/?token={token}")
-                yield f"http://127.0.0.1:{port}"
-            finally:
-                server.terminate()
-                server.wait()
+        try:
+            while f":{port}/" not in log.read_text(encoding="utf-8"):  # until it gives its address
+                if server.poll() is not None:
+                    raise SystemExit(log.read_text(encoding="utf-8"))
+                time.sleep(0.2)
+            page.goto(f"http://127.0.0.1:{port}/?token={token}")
+            yield
+        finally:
+            server.terminate()
+            server.wait()
 
 
 def first_page_faults(page: Page) -> Iterator[str]:
@@ -100,22 +114,20 @@ def first_page_faults(page: Page) -> Iterator[str]:
         yield "a link to the manual does not open it for reading"
 
 
-def chapter_faults(page: Page) -> Iterator[str]:
-    """Try the open chapter's sliders, and look at its solutions before and after they have run."""
+def chapter_faults(page: Page, name: str) -> Iterator[str]:
+    """Open a chapter, try its sliders, and look at its solutions after one of them has run."""
+    page.evaluate(OPEN_AND_RUN_LAST_CELL, name)
     notebook = page.locator(".jp-Notebook:visible")
     solutions = notebook.locator('.jp-Cell:has(h2:has-text("Exercises")) ~ .jp-CodeCell')
-    solutions.last.locator(".jp-InputPlaceholder").scroll_into_view_if_needed()
-    for slider in notebook.locator(".slider").all():
-        yield from slider_faults(slider)
-    # Running a cell unfolds its output, whatever that is. Here it lacks the chapter's variables.
-    solutions.last.locator(".jp-Cell-inputWrapper .jp-Placeholder-prompt").click()
-    solutions.last.locator(".jp-Cell-inputCollapser").click()
-    page.wait_for_selector(".jp-Notebook-ExecutionIndicator[data-status=idle]:visible")
-    page.keyboard.press("Control+Enter")
+    # The cell lacks the chapter's variables, but an error is unfolded like any other output.
     solutions.last.locator(".jp-OutputArea-output", has_text="NameError").wait_for(state="attached")
     for solution in solutions.all():
-        if solution.inner_text().strip() != SOLUTION_COVER.strip():
-            yield f"a solution shows: {solution.inner_text().strip()[:60]!r}"
+        if solution.locator(".jp-Editor:visible, .jp-OutputArea-output:visible").count():
+            yield "a solution is open"
+    solutions.last.locator(".jp-InputPlaceholder .jp-Placeholder-content").click()
+    solutions.last.locator(".jp-OutputArea-output").wait_for()  # a click opens it
+    notebook.locator(".slider").wait_for(state="attached")
+    yield from slider_faults(notebook.locator(".slider"))
 
 
 def check() -> list[str]:
@@ -127,12 +139,12 @@ def check() -> list[str]:
         faults += [f"{path.name}: {fault}" for fault in dead_links(path, root)]
     for path in notebooks:
         faults += [f"{path.name}: {fault}" for fault in open_solutions(path)]
-    with new_page() as page, started(COMMAND, page) as address:
+    with new_page() as page, started(COMMAND, page):
         faults += first_page_faults(page)
         for path in notebooks:
             if "experiments.slider" in path.read_text(encoding="utf-8"):
-                page.goto(f"{address}/lab/tree/{path.relative_to(root).as_posix()}?reset")
-                faults += [f"{path.name}: {fault}" for fault in chapter_faults(page)]
+                name = path.relative_to(root).as_posix()
+                faults += [f"{path.name}: {fault}" for fault in chapter_faults(page, name)]
     return faults
 
 

@@ -34,6 +34,12 @@ function fitEquation(equation) {
   equation.style.fontSize = `${100 * scale(room, width)}%`;
 }
 
+// Code in a table may break after a dot or a bracket, as well as at a space.
+function allowBreaks(code) {
+  const parts = code.textContent.split(/(?<=\(|\D\.)/);
+  code.replaceChildren(...parts.flatMap((part) => [part, document.createElement("wbr")]));
+}
+
 function fit() {
   const shown = (selector) =>
     [...document.querySelectorAll(selector)].filter((element) => element.checkVisibility());
@@ -47,8 +53,8 @@ function fit() {
 
 addEventListener("load", async () => {
   await window.MathJax?.startup?.promise;
+  document.querySelectorAll("article table code").forEach(allowBreaks);
   fit();
-  document.body.dataset.fitted = "";
   // A fold that opens, or a slider that moves, shows things that had no size before.
   for (const event of ["resize", "toggle", "input"]) addEventListener(event, fit, true);
 });
