@@ -6,6 +6,7 @@ import pickle
 import subprocess
 import sys
 import zipfile
+from concurrent.futures import ThreadPoolExecutor
 from copy import copy
 from pathlib import Path
 
@@ -73,6 +74,16 @@ def test_a_loaded_model_is_the_same_model(model, path):
     first = path.read_bytes()
     loaded.save(path)
     assert path.read_bytes() == first
+
+
+def test_threads_that_add_remove_and_save_lose_no_change(model, path):
+    def replace_case(label):
+        shared.add(X.loc[[label]].set_axis([f"new {label}"]), "no").remove(label).save(path)
+
+    shared = copy(model)
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(replace_case, X.index))
+    assert set(kdml.load(path).cases_.index) == {f"new {label}" for label in X.index}
 
 
 def test_another_process_gives_the_same_bits(model, path):
@@ -167,7 +178,9 @@ def test_the_manual_is_enough_to_predict_without_kdml(name):
 
 def test_the_manual_lists_every_member_and_key(path):
     manual = (Path(__file__).parents[2] / "docs" / "model-file.md").read_text(encoding="utf-8")
-    for file in [path, FIXTURES / "format1.kdml", *FIXTURES.glob("format2/*.kdml")]:
+    amounts = path.with_name("amounts.kdml")
+    kdml.KDMLRegressor(random_state=0).fit(X, np.arange(30) % 7 / 2).save(amounts)
+    for file in [path, amounts, FIXTURES / "format1.kdml", *FIXTURES.glob("format2/*.kdml")]:
         with zipfile.ZipFile(file) as archive:
             names = [*archive.namelist(), *json.loads(archive.read("kdml.json"))]
         assert [name for name in names if f"`{name}`" not in manual] == []

@@ -66,6 +66,21 @@ def test_what_a_release_stored_has_every_attribute_of_today(name, fitted):
         assert attributes(old) == attributes(fitted[name]), path
 
 
+def test_old_parameters_keep_their_meaning():
+    unfitted = pickle.loads((FIXTURES / "release2" / "unfitted.pkl").read_bytes())
+    assert unfitted["LMNN"].penalty == unfitted["ITML"].shrinkage == 0
+    assert unfitted["EnergyClassifier"].lmnn.penalty == 0
+    assert unfitted["KDML"].max_rounds == 10
+    assert unfitted["KDMLRegressor"].max_samples is None
+    assert kdml.load(FIXTURES / "release2" / "KDMLClassifier_capped.kdml").max_samples < 10_000
+
+    old = kdml.load(FIXTURES / "release2" / "KDML.kdml")
+    root_of_width = old.learner_.n_features_in_**0.5
+    assert old.learner.penalty == old.learner_.penalty_ == pytest.approx(root_of_width)
+    assert old.learner_.shrinkage_ == 0
+    assert_array_equal(old.learner_.scale_, 1)
+
+
 @pytest.mark.parametrize("copied", COPIERS)
 def test_what_the_user_added_comes_along(copied):
     learner = PCA(2).set_output(transform="pandas")

@@ -45,8 +45,11 @@ def _from_format_2(old: Record) -> Record:
             parameters["max_samples"] = None
     if estimator == "EnergyClassifier" and parameters["lmnn"] is None:
         parameters["lmnn"] = find_class("LMNN")(penalty=0.0, shrinkage=0.0)
-    if estimator == "KDML" and parameters["learner"] is None and "learner" in record:
-        parameters["learner"] = find_class("LMNN")(penalty=record["learner"].penalty, shrinkage=0.0)
+    if estimator == "KDML" and parameters["learner"] is None:
+        # The default's penalty depended on the table, so only a fitted learner can tell it.
+        penalty = getattr(record.get("learner"), "penalty_", None)
+        if penalty is not None:
+            parameters["learner"] = find_class("LMNN")(penalty=penalty, shrinkage=0.0)
     if "components" in record and estimator in ("LMNN", "ITML", "MultiMetricLMNN"):
         record |= _untuned(record)
     return record
@@ -61,7 +64,7 @@ def _untuned(record: Record) -> Record:
         used["penalty"] = parameters["penalty"]
     if record["estimator"] == "MultiMetricLMNN":
         sizes = np.bincount(record["clusters"])
-        if parameters["shrinkage"] == "auto":
+        if parameters["shrinkage"] == "auto":  # a half for under four rows a feature
             used["shrinkage"] = np.where(sizes < 4 * n_features, 0.5, 0.0)
         else:
             used["shrinkage"] = np.full(len(sizes), float(parameters["shrinkage"]))
