@@ -70,6 +70,14 @@ def test_rows_in_another_unit_are_refused(X, y, message):
     assert len(regressor.cases_) == len(PAST)
 
 
+def test_one_value_near_zero_is_no_other_unit():
+    random = np.random.default_rng(0)
+    X = pd.DataFrame({"signed": random.normal(size=60), "share": random.random(60)})
+    regressor = kdml.KDMLRegressor(random_state=0).fit(X, X["signed"] + X["share"] - 0.5)
+    regressor.add({"signed": 1e-5, "share": 1e-5}, -0.5).add({"signed": 0.1, "share": 0.4}, 1e-6)
+    assert len(regressor.cases_) == 62
+
+
 def test_a_classifier_refuses_a_column_in_another_unit():
     new = loans.NEW[:40]
     with pytest.raises(ValueError, match="'income'.*another unit"):

@@ -182,7 +182,8 @@ def _odd_rows(
         extreme = np.max(sign * deviations)
         is_odd = shifts > np.maximum(least, odd_size)
         if special.bdtrc(is_odd.sum() - 1, is_known.sum(), _TAIL) > _BY_CHANCE:
-            is_odd &= shifts > extreme + _PLAIN_UNIT  # a few rows must be unmistakable
+            # A few rows must be unmistakable. Where values pass near 0, hardly any size is that.
+            is_odd &= shifts > 3 * extreme + _PLAIN_UNIT
         share = is_odd.sum() / is_known.sum()
         if share < _ODD_SHARE:
             continue

@@ -57,7 +57,7 @@ def unusual(schema: Schema, casebook: Casebook, new: NewRows) -> pd.DataFrame:
         distances = Neighbourhood(schema, past).distance_by_column(table[flagged])
         for row, distance_by_column in zip(flagged, distances, strict=True):
             if is_empty[row]:
-                at_fault = np.arange(table.shape[1])
+                at_fault = np.flatnonzero([not column.left_out for column in schema.columns])
             elif is_beyond[row] or p_by_test[row].argmin() == _CELL_TEST:
                 at_fault = _rare_cells(surprises[row], len(past))
             else:
