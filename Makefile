@@ -18,7 +18,7 @@ OTHER_CHAPTERS := $(filter-out $(PAPER),$(sort $(wildcard notebooks/*.ipynb note
 
 reproduce: paper downloads
 	$(GRID) causes ablation printed itml_settings few_labels family claims
-	$(GRID) wide talk classes newsgroups mnist case_models without_classes
+	$(GRID) wide talk classes newsgroups embeddings mnist case_models without_classes
 	$(NOTEBOOKS) $(OTHER_CHAPTERS)
 
 paper: $(READY)

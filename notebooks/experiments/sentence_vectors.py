@@ -1,7 +1,8 @@
 """Sentence vectors of newsgroup posts, from the model all-MiniLM-L6-v2 (chapter 13).
 
 The model is by Nils Reimers and the Sentence Transformers project, under the Apache 2.0 licence.
-Its ONNX form is downloaded from huggingface.co at first use, and the vectors are kept beside it.
+Its ONNX form is downloaded from huggingface.co at first use. It and the vectors are kept in the
+user's cache folder.
 """
 
 from functools import cache, partial
@@ -11,9 +12,9 @@ import joblib
 import numpy as np
 from sklearn.preprocessing import normalize
 
-from experiments.downloads import FOLDER
 from experiments.newsgroups import posts
 from kdml.study import protocol
+from kdml.study.wheels import FOLDER
 
 MODEL = "Xenova/all-MiniLM-L6-v2"
 REVISION = "751bff37182d3f1213fa05d7196b954e230abad9"
