@@ -9,7 +9,8 @@ Read the first module of each line, and the others when you need their detail.
 - A whole fit: `passes`, with `solve`, `run` and `low_rank`.
 - The solvers: `lbfgs`, with `wide` for many columns; `drivers` runs the two of `kdml.paper`.
 - Faster sums of the push: `push`, with `sums` and `kernels`.
-- The searches: `search` for impostors, with `schedule`, and `nearest` for targets.
+- The searches: `search` for impostors, with `schedule`, and `nearest` for targets. Both
+  scan `blocks` of pairs with `screen`.
 - A metric for each cluster: `multi_metric`, with `cluster_push` and `sheets`.
 - ITML's inner loop: `sweep`.
 """

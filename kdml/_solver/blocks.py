@@ -36,10 +36,14 @@ def class_blocks(problem: Problem, size: int) -> list[Block]:
     ]
 
 
+def strided(span: slice, stride: int, phase: int) -> slice:
+    """Return the rows of a span that equal ``phase``, modulo ``stride``."""
+    return slice(span.start + (phase - span.start) % stride, span.stop, stride)
+
+
 def strided_tiles(span: slice, size: int, stride: int, phase: int) -> list[slice]:
-    """Cut the rows of a span that equal ``phase``, modulo ``stride``, into tiles of ``size``."""
-    first = span.start + (phase - span.start) % stride
-    rows = range(first, span.stop, stride)
+    """Cut the `strided` rows of a span into tiles of ``size``."""
+    rows = range(span.stop)[strided(span, stride, phase)]
     return [
         slice(rows[part.start], rows[part.stop - 1] + 1, stride)
         for part in pieces(0, len(rows), size)

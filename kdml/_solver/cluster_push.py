@@ -16,8 +16,8 @@ from kdml._solver.blocks import Block
 from kdml._solver.kernels import Targets, pair_distances
 from kdml._solver.push import FastPush
 from kdml._solver.schedule import pair_limit
+from kdml._solver.screen import ANCHOR_ROWS
 from kdml._solver.search import (
-    SEARCH_ROWS,
     long_axes_first,
     margin_drift,
     renew_pairs,
@@ -148,7 +148,7 @@ class ClusterPush(FastPush):
         for c, members in enumerate(self._members):
             rotated, n_axes = long_axes_first(L[c])
             Z = self.problem.X @ (self.bases[c] @ rotated.T)
-            blocks = sheet_blocks(self.problem, members, SEARCH_ROWS)
+            blocks = sheet_blocks(self.problem, members, ANCHOR_ROWS)
             # The search looks only at the rows after a block, so turn each block round as well.
             blocks += [Block(anchors, after, before) for anchors, before, after in blocks]
             pairs = renew_pairs(

@@ -18,7 +18,7 @@ from kdml.paper.loss import Loss
 from kdml.paper.sdp import check_size, sdp_rounds
 from kdml.paper.solving import MAX_ITER
 
-_WARM_UP_STEPS = 8  # on each sample of the pairs, which is only a rough guide
+_WARM_UP_GAIN = 0.002  # a step on a sample that changes the loss by less has learned all it can
 _NEARLY_DONE = 0.9  # search for the proof inside tol, as a search can only raise the loss
 _GUESS_TOL = 0.01  # the nearer the exact solver's first guess, the fewer programmes it needs
 
@@ -38,7 +38,7 @@ class _SearchingDescent(subgradient.Descent):
 def by_subgradient(loss: FastLoss, L: np.ndarray, run: Run, tol: float, max_iter: int) -> None:
     """Step from L until the gap is proven to be at most ``tol``, or for ``max_iter`` steps."""
     descent = _SearchingDescent(loss, L)
-    warm_up(descent, run, loss.push.n_pairs, _WARM_UP_STEPS, max_iter)
+    warm_up(descent, run, loss.push.n_pairs, max_iter, _WARM_UP_GAIN)
     certificate = MeanCertificate(loss.C)
     while True:
         # A bound holds whatever the working set lacks; the objective needs a fresh one.
@@ -46,7 +46,7 @@ def by_subgradient(loss: FastLoss, L: np.ndarray, run: Run, tol: float, max_iter
         run.record(descent.L, descent.value.objective)
         if run.gap <= tol or run.n_iter >= max_iter:
             return
-        for _ in range(min(search_patience(loss.push.n_pairs), max_iter - run.n_iter)):
+        for _ in range(min(search_patience(loss.push.n_pairs, L.shape[1]), max_iter - run.n_iter)):
             value = descent.value
             rate = descent.step()
             run.count_step(descent.L)

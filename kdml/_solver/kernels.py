@@ -18,7 +18,7 @@ _inlined = njit(inline="always")
 # numba's cache does not notice an edit in another file, so clear it after changing the hinge.
 _hinge = _inlined(loss.hinge)
 
-_RUN = 64  # most runs of this many products hold no near pair, and one vector test shows it
+_LEAST_REACH = 1e-9  # stands in for the reach of a row without targets, which is -inf
 
 
 class Targets(NamedTuple):
@@ -48,35 +48,20 @@ def pair_distances(Z: np.ndarray, i: np.ndarray, j: np.ndarray) -> np.ndarray:
 
 
 @_compiled
-def near_pairs(products: np.ndarray, own: np.ndarray, other: np.ndarray, hits: np.ndarray) -> int:
-    """Find the entries of a tile that lie within either row's reach, and return their number.
-
-    Parameters
-    ----------
-    products : ndarray of shape (m, n_columns)
-        Inner products of m anchors with other rows.
-    own, other : ndarray of shape (2, m) and (2, n_columns)
-        Half of each row's squared norm, and below it the same less half of the row's reach.
-    hits : ndarray of shape (m * n_columns,)
-        Receives the entries' flat positions.
-    """
-    n_hits = 0
-    n_columns = products.shape[1]
-    for i in range(len(products)):
-        norm = own[0, i]
-        reduced = own[1, i]
-        for start in range(0, n_columns, _RUN):
-            stop = min(start + _RUN, n_columns)
-            any_hit = np.int32(0)
-            for l in range(uint64(start), uint64(stop)):
-                threshold = min(reduced + other[0, l], norm + other[1, l])
-                any_hit |= np.int32(products[i, l] >= threshold)
-            if any_hit:
-                for l in range(uint64(start), uint64(stop)):
-                    threshold = min(reduced + other[0, l], norm + other[1, l])
-                    hits[uint64(n_hits)] = i * n_columns + l  # overwritten unless it is a hit
-                    n_hits += products[i, l] >= threshold
-    return n_hits
+def pairs_between(
+    Z: np.ndarray, pairs: np.ndarray, reach: np.ndarray, low: float, high: float
+) -> np.ndarray:
+    """Keep the pairs (m, 2) whose distance is from ``low`` to below ``high`` times their reach."""
+    kept = np.empty_like(pairs)
+    n_kept = 0
+    for p in range(len(pairs)):
+        i = pairs[p, 0]
+        l = pairs[p, 1]
+        ratio = _distance(Z, i, l) / max(reach[i], reach[l], _LEAST_REACH)
+        kept[n_kept, 0] = i
+        kept[n_kept, 1] = l
+        n_kept += low <= ratio < high
+    return kept[:n_kept]
 
 
 @_compiled

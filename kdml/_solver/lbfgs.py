@@ -24,10 +24,16 @@ import numpy as np
 from kdml._solver import wide
 from kdml._solver.push import FastLoss
 from kdml._solver.run import Run
-from kdml._solver.schedule import WORTH_LISTING, is_stale, search_patience, search_slack, warm_up
+from kdml._solver.schedule import (
+    WORTH_LISTING,
+    is_stale,
+    narrowed_slack,
+    search_patience,
+    search_slack,
+    warm_up,
+)
 from kdml.paper.certificate import lower_bound
 from kdml.paper.loss import Value
-from kdml.paper.whitening import class_axes
 
 _TINY = 1e-300  # keeps a divisor from zero
 
@@ -43,7 +49,7 @@ _MAX_TRIALS = 12  # by then the step is under a thousandth of its first length
 # Steps in float32.
 _ROUGH_SIZE = 1e5  # in a table of fewer numbers it saves no time
 _ROUGH_COORDINATE = 300  # larger mapped coordinates leave too few digits for a margin of 1
-_ROUGH_RESOLUTION = 1e-6  # it cannot tell losses apart that differ by a smaller share
+_ROUGH_RESOLUTION = 3e-8  # it cannot tell losses apart that differ by a smaller share
 
 # The searches.
 _MIN_PATIENCE = 2  # steps; a descent that strays halves the steps between searches, down to this
@@ -59,9 +65,13 @@ _PUSH_CAP = 4
 
 _RELIEF_OF_TOL = 0.3  # the share of the tolerance that the relief may cost the bound
 
+# Steps on M, for a short L.
+_SLOW = 0.25  # one is due if the steps between two bounds close so little of the gap
+_FIRST_M_STEP = 0.1  # the gradient's multiple that is tried, over M's mean eigenvalue
+_M_STEP_RANGE = (0.05, 10)  # the multiples of that which a parabola is trusted to choose among
+
 # The start.
-_WIDE = 50  # of more directions than this, most are noise
-_WARM_UP_STEPS = 6  # on each sample of the pairs, which is only a rough guide
+_WARM_UP_GAIN = 0.005  # a step on a sample that lowers the loss by less has learned all it can
 _WARMED_WIDTH = 0.5  # the ramp's width once the first rough steps are taken
 _WIDTHS_TRIED = 6  # on a given start: 1 to 1/32, the range in which ordinary fits end
 _NEAR_GAP = 0.5  # a given start within this proven gap is better than the samples would make it
@@ -78,6 +88,7 @@ class Descent:
         self.L = L
         self.width = 1.0
         self.push_weight = loss.problem.mu
+        self.wants_bound = False  # whether a short L's next value must have the whole gradient
         self.value: Value
         self._tol = tol
         self._relief = 0.0
@@ -96,6 +107,7 @@ class Descent:
 
     def refresh(self, stride: int = 1) -> None:
         """Search for impostors. Without a stride, `value` is then exact over all triples."""
+        self.loss.push.rough = self._rough and stride > 1
         self.loss.push.refresh(self.L, self.width, self._slack, stride)
         self.evaluate(exact=stride == 1)
 
@@ -109,6 +121,8 @@ class Descent:
     def sharpen(self) -> None:
         """Halve the width over which the hinge is smoothed."""
         self.width /= 2
+        push = self.loss.push
+        self._slack = narrowed_slack(self._slack, push.pairs, push.n_pairs, self.L.shape[-1])
         self.evaluate()
 
     def bound(self) -> float:
@@ -123,11 +137,25 @@ class Descent:
         tangents = self.push_weight * value.push.slopes + np.vdot(self._gradient, self.L) / 2
         return value.mu * value.push.exact - (tangents - guide_pull)
 
-    def lengthen(self) -> None:
-        """Give a short L more rows. The remembered steps no longer fit it."""
-        self.evaluate(exact=True)
-        self.L = wide.lengthen(self.L, self.value.G)
-        self._memory.clear()
+    def step_on_M(self) -> None:
+        """Add to M a multiple of the gradient's negative part, and give L the rank of the sum."""
+        G = (1 - self._relief) * self.value.C + self.push_weight * self.value.push.G
+        rows = wide.downhill_rows(G, 2 * len(self.L))
+        if not len(rows):
+            return
+        self.wants_bound = False
+        multiple = _FIRST_M_STEP * np.sum(self.L**2) / len(self.L)
+        promised = multiple * np.vdot(rows @ G, rows)
+        trial = self._value_at(np.r_[self.L, np.sqrt(multiple) * rows])
+        change = self._guide(trial) - self._guide(self.value)
+        multiple *= np.clip(_lowest_of_parabola(promised, change), *_M_STEP_RANGE)
+
+        longer = np.r_[self.L, np.sqrt(multiple) * rows]
+        U = wide.compression(longer)
+        U_old = U[:, : len(self.L)]  # the remembered steps did not move the new rows
+        self._memory = deque([(U_old @ s, U_old @ y, sy) for s, y, sy in self._memory], _MEMORY)
+        self.L = U @ longer
+        self.evaluate()
 
     def step(self) -> bool:
         """Take one step that satisfies Armijo's rule. Return whether there was one."""
@@ -150,24 +178,21 @@ class Descent:
                 return True
             if abs(change) <= _ROUGH_RESOLUTION * trial.smooth:
                 self._rough = False
-            lowest_of_parabola = 0.5 * promised / min(promised - change, -_TINY)
-            s = s * np.clip(lowest_of_parabola, *_BACKTRACK)
+            s = s * np.clip(_lowest_of_parabola(promised, change), *_BACKTRACK)
         self._memory.clear()
         return False
 
     def _value_at(self, L: np.ndarray, exact: bool = False) -> Value:
         self.loss.push.rough = self._rough and not exact
-        self.loss.push.mapped = L.shape[-2] < L.shape[-1] and not exact
+        self.loss.push.mapped = wide.is_short(L) and not self.wants_bound
         return self.loss(L, self.width)
 
     def _guide(self, value: Value) -> float:
         return (1 - self._relief) * value.pull + self.push_weight * value.push.smooth
 
     def _gradient_at(self, L: np.ndarray, value: Value) -> np.ndarray:
-        pull_weight = 1 - self._relief
-        if self.loss.push.mapped:  # its G has been multiplied by L already
-            return 2 * (pull_weight * L @ value.C + self.push_weight * value.push.G)
-        return 2 * L @ (pull_weight * value.C + self.push_weight * value.push.G)
+        LG = value.push.G if self.loss.push.mapped else L @ value.push.G
+        return 2 * ((1 - self._relief) * value.LC + self.push_weight * LG)
 
     def _direction(self, gradient: np.ndarray) -> np.ndarray:
         """Return the quasi-Newton step, by the two-loop recursion."""
@@ -194,15 +219,9 @@ class Descent:
         return -q * min(1, _LONGEST_STEP * length / np.linalg.norm(q))
 
 
-def _favour_class_axes(loss: FastLoss, L: np.ndarray) -> np.ndarray:
-    """Give half of the first M to the directions in which the class means differ.
-
-    On a wide table this saves a third of the steps.
-    """
-    variances, axes = class_axes(loss.problem, loss.problem.X)
-    spreads = np.sqrt(variances)
-    shares = spreads / max(spreads.sum(), _TINY) + 1 / len(L)
-    return np.linalg.norm(L) / 2 * np.sqrt(shares)[:, None] * axes.T
+def _lowest_of_parabola(promised: float, change: float) -> float:
+    """Return the best multiple of a step, given the change that its slope promised and the true."""
+    return 0.5 * promised / min(promised - change, -_TINY)
 
 
 def _resume(descent: Descent, run: Run) -> None:
@@ -228,26 +247,33 @@ def _bias_matters(descent: Descent, bound: float, tol: float) -> bool:
     return bias > max(_BIAS_OF_TOL * tol * objective, _BIAS_OF_REST * rest)
 
 
+def _start(loss: FastLoss, L: np.ndarray, run: Run, tol: float, max_iter: int) -> Descent:
+    """Return a descent that is ready for its first search among all pairs."""
+    start_is_given = bool(run.history)
+    if not start_is_given and L.ndim == 2:
+        L = wide.first_map(loss.problem, L)
+    descent = Descent(loss, L, tol)
+    if start_is_given:
+        _resume(descent, run)
+    if not start_is_given or run.gap >= _NEAR_GAP:
+        warm_up(descent, run, loss.push.n_pairs, max_iter, _WARM_UP_GAIN)
+        if run.n_iter:
+            descent.width = _WARMED_WIDTH
+    return descent
+
+
 def descend(loss: FastLoss, L: np.ndarray, run: Run, tol: float, max_iter: int) -> None:
     """Step from L until the gap is proven to be at most ``tol``, or for ``max_iter`` steps.
 
     If ``run`` has a history, L is a start that the caller chose.
     """
-    start_is_given = bool(run.history)
-    if not start_is_given and L.ndim == 2 and len(L) > _WIDE and loss.problem.y.any():
-        L = _favour_class_axes(loss, L)
-        if wide.is_wide(loss.problem.X):
-            L = wide.shorten(L, loss.problem.X)
-    descent = Descent(loss, L, tol)
-    if start_is_given:
-        _resume(descent, run)
-    if not start_is_given or run.gap >= _NEAR_GAP:
-        warm_up(descent, run, loss.push.n_pairs, _WARM_UP_STEPS, max_iter)
-        if run.n_iter:
-            descent.width = _WARMED_WIDTH
-    patience = search_patience(loss.push.n_pairs)
+    descent = _start(loss, L, run, tol, max_iter)
+    push = loss.push
+    patience = search_patience(push.n_pairs, L.shape[-1])
     steps_since_search = 0
     must_search = True
+    loss_at_last_bound = np.inf
+    bound = run.bound
     while True:
         if must_search or steps_since_search >= patience or descent.stale:
             descent.push_weight = min(loss.problem.mu, _PUSH_CAP * run.objective)
@@ -257,36 +283,32 @@ def descend(loss: FastLoss, L: np.ndarray, run: Run, tol: float, max_iter: int) 
             steps_since_search = 0
 
         # A bound holds whatever the working set lacks; the objective needs a fresh one.
-        value = descent.value
-        exact = steps_since_search == 0 or loss.push.pairs is None
-        is_short = descent.L.shape[-2] < descent.L.shape[-1]
-        if is_short and steps_since_search % wide.BOUND_STEPS == 0 and loss.push.mapped:
-            descent.evaluate(exact=True)
-            value = descent.value
-        if not loss.push.mapped:
+        objective = descent.value.objective
+        is_precise = descent.value.push.R.dtype == np.float64  # float32 proves nothing
+        if not push.mapped:
             bound = max(descent.bound(), run.bound)
-            if value.push.R.dtype == np.float64:  # float32 proves nothing
+            if is_precise:
                 run.bound = bound
-        exact = exact and value.push.R.dtype == np.float64
         out_of_steps = run.n_iter >= max_iter
-        if exact:
-            run.record(descent.L, value.objective)
+        if is_precise and (steps_since_search == 0 or push.pairs is None):
+            run.record(descent.L, objective)
             if run.gap <= tol or out_of_steps:
                 return
         else:
-            best = min(value.objective, run.objective)
+            best = min(objective, run.objective)
             must_search = out_of_steps or best * (1 - _NEARLY_DONE * tol) <= bound
             if must_search:
+                descent.wants_bound = True
                 continue
 
+        if wide.is_short(descent.L) and not push.mapped:
+            if loss_at_last_bound - objective < _SLOW * (objective - bound):
+                descent.step_on_M()
+            loss_at_last_bound = objective
+        descent.wants_bound = (run.n_iter + 1) % wide.steps_between_bounds(descent.L) == 0
         if _bias_matters(descent, bound, tol) and descent.width > _NARROWEST:
             descent.sharpen()
         moved = descent.step()
         run.count_step(descent.L)
         steps_since_search += 1
-        must_search = not moved or (
-            loss.push.pairs is None and loss.push.active_share < WORTH_LISTING
-        )
-        if is_short and run.n_iter % wide.GROWTH_STEPS == 0:
-            descent.lengthen()
-            must_search = True
+        must_search = not moved or (push.pairs is None and push.active_share < WORTH_LISTING)

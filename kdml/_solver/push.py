@@ -13,9 +13,9 @@ from kdml._core.threads import Map, threads
 from kdml._solver.blocks import class_blocks
 from kdml._solver.kernels import Targets, push_triplets
 from kdml._solver.schedule import pair_limit
+from kdml._solver.screen import ANCHOR_ROWS
 from kdml._solver.search import (
     LONG_SEARCH,
-    SEARCH_ROWS,
     long_axes_first,
     margin_drift,
     renew_pairs,
@@ -103,7 +103,7 @@ class WorkingSet(FastPush):
         super().__init__(problem, thread_map)
         self._starts = problem.targets.indptr.astype(np.int64)
         self._blocks = class_blocks(problem, TILE_ROWS)
-        self._search_blocks = class_blocks(problem, SEARCH_ROWS)
+        self._search_blocks = class_blocks(problem, ANCHOR_ROWS)
         self.n_pairs = sum(block.n_pairs for block in self._blocks)
 
     def refresh(self, L: np.ndarray, width: float = 0, slack: float = 1, stride: int = 1) -> None:
@@ -118,7 +118,7 @@ class WorkingSet(FastPush):
         n_axes = len(L)
         if slack > 1 and self.n_pairs / stride > LONG_SEARCH:
             L, n_axes = long_axes_first(L)
-        Z, D_target = self._embed(self.problem.X, L)
+        Z, D_target = self._embed(self._rows(), L)
         self._margins = 1 + D_target
         reach = slack * (widest_margins(self._i, D_target, len(Z)) + width / 2)
         self.pairs = renew_pairs(

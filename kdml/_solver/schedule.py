@@ -8,6 +8,7 @@ from typing import Protocol
 import numpy as np
 
 from kdml._solver.run import Run
+from kdml.paper.loss import Value
 
 WORTH_LISTING = 0.1  # with a smaller share of the pairs active, a list beats the tiles
 FEW_PAIRS = 10_000  # so few cost next to nothing
@@ -16,15 +17,21 @@ _MAX_PAIRS = 8_000_000  # this bounds the working set's memory
 
 _BAND = 1.2  # the band's relative width in one dimension,
 _WIDEST_BAND = 0.3  # were it not cut to this, which already saves most searches
+_NARROWEST_BAND = 0.25  # the share of it that is left to a settling descent
+_LONG_LIST = 1e5  # pairs; a shorter list is a small part of a step
+_COSTLY_SHARE = 0.01  # of all pairs; ten steps over so long a list cost as much as a search
 _STALE = 0.7  # once distances have moved by this share of the band, pairs may have crossed it
 
 _PATIENCE = 15  # steps
 _LONG_PATIENCE = 50  # steps, where a search costs as much as many of them
-_LONG_SEARCH = 1e7  # pairs
+_LONG_SEARCH = 2e8  # pairs times columns
 
 _STRIDES = (1024, 256, 64, 16, 4)  # each sample is four times the last
 _MIN_SAMPLE = 3e5  # fewer pairs are no faster than the rest of a step
-_PAIRS_PER_ENTRY = 200  # with fewer pairs for each entry of L, it would overfit the sample
+# With fewer active triples in a sample than these, for each entry of L or in all, L would overfit.
+_ACTIVE_PER_ENTRY = 0.2
+_MIN_ACTIVE = 2000
+_MAX_SAMPLE_STEPS = 20  # a sample is only a rough guide
 
 
 def pair_limit(n_pairs: float) -> int:
@@ -40,26 +47,31 @@ def search_slack(n_columns: int) -> float:
     return 1 + min(_WIDEST_BAND, _BAND / np.sqrt(n_columns))
 
 
+def narrowed_slack(slack: float, pairs: np.ndarray | None, n_pairs: int, n_columns: int) -> float:
+    """Return the slack for a descent that is settling, given its working set of all ``n_pairs``.
+
+    Distances now move less. So if the steps over the list cost more than a search, the band halves.
+    """
+    if pairs is None or len(pairs) < max(_LONG_LIST, _COSTLY_SHARE * n_pairs):
+        return slack
+    return 1 + max((slack - 1) / 2, _NARROWEST_BAND * (search_slack(n_columns) - 1))
+
+
 def is_stale(drift: float, slack: float) -> bool:
     """Tell whether distances have moved so far that the working set may lack active pairs."""
     return drift > _STALE * (slack - 1)
 
 
-def search_patience(n_pairs: int) -> int:
+def search_patience(n_pairs: int, n_columns: int) -> int:
     """Return the most steps to take between two searches."""
-    return _PATIENCE if n_pairs < _LONG_SEARCH else _LONG_PATIENCE
-
-
-def _warm_up_strides(n_pairs: int, n_entries: int) -> list[int]:
-    """Return the strides of the samples of pairs on which to start, for an L of ``n_entries``."""
-    smallest = max(_MIN_SAMPLE, _PAIRS_PER_ENTRY * n_entries)
-    return [stride for stride in _STRIDES if n_pairs / stride > smallest]
+    return _PATIENCE if n_pairs * n_columns < _LONG_SEARCH else _LONG_PATIENCE
 
 
 class Searching(Protocol):
     """A descent over a working set."""
 
     L: np.ndarray
+    value: Value
 
     @property
     def stale(self) -> bool:
@@ -72,11 +84,23 @@ class Searching(Protocol):
         """Move L."""
 
 
-def warm_up(descent: Searching, run: Run, n_pairs: int, n_steps: int, max_iter: int) -> None:
-    """On large data, first take ``n_steps`` on an even sample of the pairs, then on denser ones."""
-    for stride in _warm_up_strides(n_pairs, descent.L.size):
-        for number in range(min(n_steps, max_iter - run.n_iter)):
+def warm_up(descent: Searching, run: Run, n_pairs: int, max_iter: int, least_gain: float) -> None:
+    """On large data, first descend on an even sample of the pairs, then on denser ones.
+
+    A sample is left once it has too few active triples, or a step gains less than the share
+    ``least_gain`` of the loss.
+    """
+    enough = max(_MIN_ACTIVE, _ACTIVE_PER_ENTRY * descent.L.size)
+    n_active = np.inf
+    for stride in _STRIDES:
+        for number in range(_MAX_SAMPLE_STEPS if n_pairs / stride > _MIN_SAMPLE else 0):
+            if n_active / stride < enough or run.n_iter >= max_iter:
+                break
             if number == 0 or descent.stale:
                 descent.refresh(stride)
+            before = descent.value.smooth
             descent.step()
             run.count_step(descent.L)
+            n_active = descent.value.push.slopes
+            if abs(descent.value.smooth - before) < least_gain * before:
+                break

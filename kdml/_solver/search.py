@@ -3,16 +3,11 @@
 import numpy as np
 
 from kdml._core.threads import Map
-from kdml._solver.blocks import Block, strided_tiles
-from kdml._solver.kernels import near_pairs
+from kdml._solver.blocks import Block, strided
+from kdml._solver.kernels import pairs_between
 from kdml._solver.schedule import FEW_PAIRS
-from kdml._solver.sums import distances
+from kdml._solver.screen import half_norms, near_pairs
 
-# A tile of inner products of this size stays in the cache.
-SEARCH_ROWS = 256
-_TILE_COLUMNS = 768
-# A float32 inner product of r terms is off by at most r + 8 roundings of this relative size.
-_ROUNDING = 1.2e-7
 _REACH_ROUNDING = 1e-6  # more than a reach loses by its conversion to float32
 _MAX_NORM = 1e30  # float32 overflows at 3e38
 LONG_SEARCH = 1e6  # a search of more pairs repays leaving M's shortest axes out of it
@@ -24,13 +19,12 @@ def find_impostors(
 ) -> np.ndarray | None:
     """List the pairs of rows of different classes that are nearer than either row's reach.
 
-    The products are float32, and the test is widened by their worst rounding error. So a few
-    pairs too many may be listed, but none is missed.
+    Rounding may add a few pairs, but it loses none.
 
     Parameters
     ----------
     blocks : list of Block
-        Of `SEARCH_ROWS` anchors each.
+        Of `ANCHOR_ROWS` anchors each.
     Z : ndarray of shape (n, r)
         The mapped rows.
     reach : ndarray of shape (n,)
@@ -44,37 +38,31 @@ def find_impostors(
     -------
     ndarray of shape (n_found, 2), or None if there are more pairs than the limit.
     """
-    half_norms = 0.5 * np.einsum("ij,ij->i", Z, Z) * (1 - (Z.shape[1] + 8) * _ROUNDING)
-    if half_norms.max() > _MAX_NORM:
+    norms = half_norms(Z)
+    if norms.max() > _MAX_NORM:
         return None
     half_reach = 0.5 * reach * (1 + _REACH_ROUNDING)
-    thresholds = np.array([half_norms, half_norms - half_reach], dtype=np.float32)
-    Z = Z.astype(np.float32)
+    thresholds = np.array([norms, norms - half_reach], dtype=np.float32)
+    Z = np.ascontiguousarray(Z, np.float32)
     counts: list[int] = []  # shared by the threads, so that all stop once there are too many
 
-    def search(job: tuple[int, Block]) -> list[np.ndarray]:
+    def search(job: tuple[int, Block]) -> np.ndarray:
         phase, (anchors, _, after) = job
-        if sum(counts) > limit:
-            return []
-        n_anchors = anchors.stop - anchors.start
-        buffer = np.empty(n_anchors * _TILE_COLUMNS, np.float32)
-        hits = np.empty(len(buffer), np.int32)
-        own_thresholds = thresholds[:, anchors].copy()
-        pairs = []
-        for tile in strided_tiles(after, _TILE_COLUMNS, stride, phase):
-            others = Z[tile]
-            products = buffer[: n_anchors * len(others)].reshape(n_anchors, len(others))
-            np.matmul(Z[anchors], others.T, out=products)
-            n_hits = near_pairs(products, own_thresholds, thresholds[:, tile].copy(), hits)
-            i, l = np.divmod(hits[:n_hits], len(others))
-            pairs.append(np.stack([anchors.start + i, tile.start + stride * l], axis=1))
-        counts.append(sum(map(len, pairs)))
-        return pairs
+        room = limit - sum(counts)
+        others = strided(after, stride, phase) if room >= 0 else slice(0, 0)
+        B = np.ascontiguousarray(Z[others])
+        own = thresholds[:, anchors].copy()
+        pairs = near_pairs(Z[anchors], B, own, thresholds[:, others].copy(), room)
+        counts.append(len(pairs))
+        positions = pairs.copy()  # the scan's own array has room to spare
+        positions[:, 0] += anchors.start
+        positions[:, 1] = others.start + stride * pairs[:, 1]
+        return positions
 
-    found = [np.empty((0, 2), np.int32)]
-    for pairs in thread_map(search, enumerate(blocks)):
-        found += pairs
-    return np.concatenate(found) if sum(counts) <= limit else None
+    found = list(thread_map(search, enumerate(blocks)))
+    if sum(counts) > limit:
+        return None
+    return np.concatenate([np.empty((0, 2), np.int32), *found])
 
 
 def renew_pairs(
@@ -103,13 +91,9 @@ def renew_pairs(
         return new
     # The search has just listed the pairs within reach, so the old ones add only those beyond
     # it. A pair that is dropped may swing back in, so a short list drops none.
-    both = np.r_[new, old]
-    i, l = both.T.copy()
-    pair_reach = np.maximum(reach[i], reach[l]).clip(1e-9)  # -inf for rows without targets
-    ratio = distances(Z, i, l, thread_map) / pair_reach
     too_far = np.inf if len(old) < FEW_PAIRS else slack**2
-    is_new = np.arange(len(both)) < len(new)
-    return both[np.where(is_new, ratio < 1, (ratio >= 1) & (ratio < too_far))]
+    new = pairs_between(Z, new, reach, 0.0, 1.0)
+    return np.concatenate([new, pairs_between(Z, old, reach, 1.0, float(too_far))])
 
 
 def long_axes_first(L: np.ndarray) -> tuple[np.ndarray, int]:

@@ -1,5 +1,6 @@
 """Sums over many pairs of rows, cut into pieces for the threads. `push.py` puts them together."""
 
+import math
 from functools import reduce
 
 import numpy as np
@@ -15,13 +16,21 @@ _TILE_COLUMNS = 1024
 _SAMPLED_ROWS = 8  # one row of a tile in this many is enough to estimate the active pairs
 # A thread's piece of work: large enough to repay handing it over, and one of a few at most,
 # because each returns an array of its own.
-_PIECE_PAIRS = 2**15
+_PIECE_PAIRS = 2**14
 _MAX_PAIR_PIECES = 8
-_PIECE_ROWS = 4096
+_PIECE_ROWS = 1024
 _MAX_ROW_PIECES = 4
 _PIECE_BLOCKS = 16
 
 Forces = list[tuple[np.ndarray, np.ndarray]]  # pairs (m, 2), and dE/dD (m,) for each
+
+
+def _shares(length: int, size: int, most: int) -> list[slice]:
+    """Cut ``range(length)`` into 1, 2, 4... pieces of about ``size``, to share evenly."""
+    n_pieces = 1
+    while n_pieces * size < length and n_pieces < most:
+        n_pieces *= 2
+    return pieces(0, length, math.ceil(length / n_pieces))
 
 
 def project(X: np.ndarray, B: np.ndarray, thread_map: Map) -> np.ndarray:
@@ -29,7 +38,7 @@ def project(X: np.ndarray, B: np.ndarray, thread_map: Map) -> np.ndarray:
     if len(X) <= _PIECE_ROWS:
         return X @ B
     Z = np.empty((len(X), B.shape[1]), X.dtype)
-    parts = pieces(0, len(X), _PIECE_ROWS)
+    parts = _shares(len(X), _PIECE_ROWS, _MAX_ROW_PIECES)
     list(thread_map(lambda rows: np.matmul(X[rows], B, out=Z[rows]), parts))
     return Z
 
@@ -38,7 +47,7 @@ def distances(Z: np.ndarray, i: np.ndarray, j: np.ndarray, thread_map: Map) -> n
     """Return the squared distances (m,) between rows i (m,) and rows j (m,) of Z (n, r)."""
     if len(i) <= _PIECE_PAIRS:
         return pair_distances(Z, i, j)
-    parts = pieces(0, len(i), _PIECE_PAIRS)
+    parts = _shares(len(i), _PIECE_PAIRS, _MAX_PAIR_PIECES)
     return np.concatenate(list(thread_map(lambda p: pair_distances(Z, i[p], j[p]), parts)))
 
 
@@ -52,8 +61,7 @@ def gather(
             add_forces(Y, pairs, slopes, R, rows.start, rows.stop)
         return (R[rows].T @ X[rows]).astype(float, copy=False)
 
-    size = max(_PIECE_ROWS, len(X) // _MAX_ROW_PIECES + 1)
-    G = reduce(np.add, thread_map(run, pieces(0, len(X), size)))
+    G = reduce(np.add, thread_map(run, _shares(len(X), _PIECE_ROWS, _MAX_ROW_PIECES)))
     return (G + G.T) / 2 if Y is X else G
 
 
@@ -74,8 +82,7 @@ def push_listed(
     def run(part: slice) -> tuple[np.ndarray, ...]:
         return push_pairs(Z, pairs[part], count, targets, reach, width)
 
-    size = max(_PIECE_PAIRS, len(pairs) // _MAX_PAIR_PIECES + 1)
-    parts = pieces(0, len(pairs), size) or [slice(0)]
+    parts = _shares(len(pairs), _PIECE_PAIRS, _MAX_PAIR_PIECES) or [slice(0)]
     sums, pulls, actives, pushes = zip(*thread_map(run, parts), strict=True)
     return reduce(np.add, sums), reduce(np.add, pulls), list(zip(actives, pushes, strict=True))
 

@@ -23,6 +23,7 @@ from kdml.paper.metric import row_blocks
 from kdml.paper.problem import Problem
 
 SHARP = 1e-12  # a corner that is rounded over this width is the hinge itself
+_WHITE = 1e-12  # a C that differs so little from I, as after whitening, need not be multiplied by
 
 
 def hinge(z: Any, width: float) -> tuple[Any, Any]:
@@ -93,7 +94,8 @@ class Value:
     pull: float
     push: Push
     mu: float
-    C: np.ndarray
+    C: np.ndarray  # (d, d) the pull's gradient in M
+    LC: np.ndarray  # (r, d) half of its gradient in L
 
     @property
     def objective(self) -> float:
@@ -141,12 +143,13 @@ class Loss:
         self.problem = problem
         self.push = push
         self.C = pull_matrix(problem) if C is None else C
+        self._is_white = np.allclose(self.C, np.eye(self.C.shape[-1]), rtol=0, atol=_WHITE)
 
     def __call__(self, L: np.ndarray, width: float = SHARP) -> Value:
         """Evaluate the loss at L (r, d), with the hinges' corners rounded over ``width``."""
-        pull = np.vdot(L @ self.C, L)
+        LC = L if self._is_white else L @ self.C
         push = self.push(self.problem, L, width)
-        return Value(pull, push, self.problem.mu, self.C)
+        return Value(np.vdot(LC, L), push, self.problem.mu, self.C, LC)
 
 
 def objective(problem: Problem, L: np.ndarray, push: PushSum = push_all) -> float:

@@ -15,9 +15,11 @@ So `Whitened.blur` says how much rounding may have changed, and the bound is low
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.linalg.lapack import dpotrf
 from scipy.sparse import csr_array
 from scipy.spatial import KDTree
 
+from kdml._core.linalg import principal_axes
 from kdml._core.threads import pieces
 from kdml.paper.loss import pull_matrix
 from kdml.paper.metric import pair_distances, psd_root
@@ -98,18 +100,17 @@ def whiten(problem: Problem, scatter_share: float = 0.0) -> Whitened:
     blur = min(1, np.sqrt(total_weight) * np.linalg.norm(rounding)) if is_exact else 1
 
     if problem.penalty.any():  # the penalty hides the directions in which no row varies
-        values, vectors = np.linalg.eigh(W.T @ W)
-        varies = values > _NO_SPREAD - _ROUNDING * values.max(initial=0)
-        if not varies.all():
-            basis = basis @ vectors[:, varies]
-            dual_basis = dual_basis @ vectors[:, varies]
-            W = W @ vectors[:, varies]
+        varying = _varying_directions(W)
+        if varying is not None:
+            basis = basis @ varying
+            dual_basis = dual_basis @ varying
+            W = W @ varying
     whitened = replace(problem, X=W, penalty=basis.T @ problem.penalty @ basis)
     if not group.any():
         return Whitened(whitened, basis, dual_basis, free[:, :0], np.zeros((1, 0)), blur)
 
     # Any wide enough stretch is optimal. Favour the directions in which the classes' means differ.
-    values, vectors = class_axes(problem, X @ free)
+    values, vectors = principal_axes(class_means(problem, X @ free), keep_null=True)
     free = free @ vectors * np.sqrt(values / (values[-1] or 1) + _LEAST_WEIGHT)
     _, member = np.unique(group, return_index=True)
     return Whitened(whitened.grouped(group), basis, dual_basis, free, X[member] @ free, blur)
@@ -161,6 +162,17 @@ def _pull_root(problem: Problem, more_rows: np.ndarray) -> np.ndarray:
     return root
 
 
+def _varying_directions(W: np.ndarray) -> np.ndarray | None:
+    """Return the directions (r, m) in which whitened rows W (n, r) vary, or None for all."""
+    scatter = W.T @ W
+    least = _NO_SPREAD - _ROUNDING * np.trace(scatter)  # what rounding could hide is kept
+    _, failed = dpotrf(scatter - least * np.eye(len(scatter)))  # far faster than the eigenvalues
+    if not failed:
+        return None
+    values, vectors = np.linalg.eigh(scatter)
+    return vectors[:, values > least]
+
+
 def _free_groups(
     problem: Problem, X: np.ndarray, null: np.ndarray, basis: np.ndarray, W: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, bool]:
@@ -185,8 +197,10 @@ def _free_groups(
     free = null - basis @ ((W[i] - W[j]).T @ (weight * (F[i] - F[j])))  # take out what is pulled
     F = X @ free
 
+    # A row has its own rounding, and the directions carry that of the usual rows.
     magnitude = np.abs(problem.X)
-    usual = np.median(magnitude, axis=0) * (1 + np.linalg.norm(W, axis=1, keepdims=True))
+    usual = np.array([np.median(x[x > 0]) if x.any() else 0 for x in magnitude.T])
+    usual = usual * (1 + np.linalg.norm(W, axis=1, keepdims=True))
     noise = _ROUNDING * (magnitude + usual) @ np.abs(free)
     mismatch = np.abs(F[i] - F[j])
     is_exact = bool(np.all(mismatch <= noise[i] + noise[j]))
@@ -201,11 +215,10 @@ def _free_groups(
     return free, np.unique(levels, axis=0, return_inverse=True)[1], is_exact
 
 
-def class_axes(problem: Problem, X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return the eigenvalues and eigenvectors of the covariance of the class means of X (n, r)."""
+def class_means(problem: Problem, X: np.ndarray) -> np.ndarray:
+    """Return the centred class means of X (n, r), weighted so that A'A is their covariance."""
     members = csr_array((problem.count, (problem.y, np.arange(len(X)))))
     sizes = members.sum(axis=1)[:, None]
     sums = members @ X
-    weighted_means = (sums - sizes * sums.sum(axis=0) / sizes.sum()) / np.sqrt(sizes.clip(1))
-    values, vectors = np.linalg.eigh(weighted_means.T @ weighted_means / sizes.sum())
-    return values.clip(0), vectors
+    centred = sums - sizes * sums.sum(axis=0) / sizes.sum()
+    return centred / np.sqrt(sizes.clip(1) * sizes.sum())

@@ -7,12 +7,14 @@ of the ordinary table, carried back. None of them may beat the bound.
 import warnings
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.preprocessing import scale
 
-from kdml import LMNN, MultiMetricLMNN, paper
+from kdml import LMNN, DensityFeatures, MultiMetricLMNN, datasets, paper
 from kdml._solver import lbfgs, schedule
 from kdml._solver.nearest import nearest_classmates
 from kdml._solver.solve import solve
@@ -139,6 +141,17 @@ def test_several_metrics_claim_no_more_than_one_achieves(kind):
         model = MultiMetricLMNN(clusters="class", shrinkage=0, max_iter=150).fit(X, Y)
     rival = min(loss(X, implied(X), c * reader) for c in (1.01, 1.3, 2))
     assert (1 - model.gap_) * model.objective_ <= rival + 1e-6
+
+
+@pytest.mark.parametrize("table", ["penguins", "heart", "soybean", "vote"])
+def test_the_dependent_columns_of_ordinary_tables_cost_no_proof(table):
+    X, y = datasets.load(table)
+    X, y = X[::4], y[::4]
+    indicators = pd.get_dummies(X, dtype=float).fillna(0).to_numpy()
+    forms = [indicators, scale(indicators)]
+    forms += [DensityFeatures(kind, raw_weight=0.1).fit_transform(X, y) for kind in "PE"]
+    for form in forms:
+        assert paper.whiten(make_problem(form, pd.factorize(y)[0])).blur < 1e-8
 
 
 def test_rows_far_from_the_centre_keep_their_digits_in_tiles(monkeypatch):
