@@ -8,7 +8,9 @@ within the limits below. One that does not is saved in build/fuzz; give its path
 """
 
 import gzip
+import importlib
 import io
+import pkgutil
 import sys
 import tempfile
 import warnings
@@ -23,8 +25,14 @@ import pandas as pd
 # kdml's own code is instrumented as it is imported, so that coverage guides the search.
 FOLLOWED = ["_io", "_table", "_storage", "_cases", "_learners", "_core"]
 with atheris.instrument_imports(include=[f"kdml.{part}" for part in FOLLOWED]):
+    import kdml
     from kdml import KDMLClassifier, KDMLRegressor, load, read_table
     from kdml.exceptions import ReadError
+
+    # kdml imports much only when it is needed, which would be too late.
+    for module in pkgutil.walk_packages(kdml.__path__, "kdml."):
+        if module.name.split(".")[1] in FOLLOWED:
+            importlib.import_module(module.name)
 
 ROOT = Path(__file__).parent.parent
 FIXTURES = ROOT / "tests" / "fixtures"
