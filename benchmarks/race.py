@@ -13,6 +13,7 @@ from sklearn.model_selection import train_test_split
 
 import kdml.datasets
 from benchmarks import evaluate, store
+from benchmarks.fit import OWN_SETTINGS
 from benchmarks.process import Outcome, environment, run
 from experiments.images import Split, mnist
 
@@ -84,7 +85,7 @@ def _reports(outcome: Outcome, kind: str) -> list[Report]:
 def _fit(package: str, settings: str, path: Path, cap: float, threads: int) -> Outcome:
     """Run one package on the table at `path`, in its own environment."""
     python = environment(package) if package in PEERS else sys.executable
-    request = {"path": str(path), "package": package, "tuned": settings == "tuned", "cap": cap}
+    request = {"path": str(path), "package": package, "settings": settings, "cap": cap}
     outcome = run("benchmarks.fit", request, threads, python)
     if package == "mlpack" and outcome.status == "time cap":  # it shows no iterates
         ladder = run("benchmarks.fit", request | {"ladder": True, "cap": cap / 2}, threads, python)
@@ -149,7 +150,7 @@ def measure(
         "objective": evaluate.objective(identity, X, y, targets),
         "error": evaluate.knn_error(identity, *split),
     }
-    entrants = [("kdml", setting) for setting in SETTINGS]
+    entrants = [("kdml", setting) for setting in OWN_SETTINGS]
     entrants += [(peer, setting) for peer in peers for setting in settings]
 
     lines = [euclidean]

@@ -10,9 +10,9 @@ from benchmarks.process import USUAL_THREADS
 
 _OPENING = """\
 The picture shows LMNN's loss against time for kdml and three other packages, each with its
-default settings and with tuned ones. The table sets kdml's default fit beside whichever of the
-other six ends at the lowest loss. [The method](../../docs/benchmarks.md) has its own page, and
-`make bench` writes this one."""
+default settings and with tuned ones. The table sets `LMNN(penalty=0)`, which is equation 4, beside
+whichever of the other six ends at the lowest loss.
+[The method](../../docs/benchmarks.md) has its own page, and `make bench` writes this one."""
 
 _CLOSING = f"""\
 Each case runs in a process of its own, on {USUAL_THREADS} threads unless it says otherwise. Its

@@ -12,7 +12,7 @@ from experiments.images import mnist
 
 TITLE = "All of MNIST"
 METHOD = """\
-`LMNN()` with each solver, on the 60,000 training digits (not deskewed, 164 principal components).
+`LMNN(penalty=0)` with each solver, on the 60,000 training digits (164 principal components).
 The clock covers all of `fit`, from the search for targets to the proof that the loss is within
 1% of its optimum. As a yardstick, the first line computes the inner product of every pair of
 rows once, in float32, and does nothing with it. The last line repeats the first fit with BLAS
@@ -48,14 +48,14 @@ def solvers(scale: float) -> Rows:
     seconds, _ = timed(partial(all_inner_products, X))
     yield {"step": "inner products of all pairs", "seconds": seconds}
 
-    default_seconds, default = timed(partial(kdml.LMNN().fit, X, y))
+    default_seconds, default = timed(partial(kdml.LMNN(penalty=0).fit, X, y))
     yield _describe("L-BFGS", default_seconds, default)
 
-    seconds, model = timed(partial(kdml.LMNN(solver="subgradient").fit, X, y))
+    seconds, model = timed(partial(kdml.LMNN(solver="subgradient", penalty=0).fit, X, y))
     yield _describe("subgradient", seconds, model) | {"times_L-BFGS": seconds / default_seconds}
 
     with threadpool_limits(1):
-        seconds, model = timed(partial(kdml.LMNN().fit, X, y))
+        seconds, model = timed(partial(kdml.LMNN(penalty=0).fit, X, y))
     difference = np.abs(model.components_ - default.components_).max()
     yield _describe("L-BFGS on one thread", seconds, model) | {"difference": difference}
 

@@ -16,6 +16,7 @@ from kdml._learners.fitting import MAX_ROWS
 
 TITLE = "Awkward inputs"
 METHOD = """\
+The learner is `LMNN(penalty=0)`.
 `duplicates` has the 32 rows of five binary columns, the first of which is the class, alone and
 with 500 copies of each; its `informative share` is that column's share of the trace of M.
 `random_labels` has Gaussian rows with three random classes, so nearly every pair is an impostor.
@@ -50,7 +51,7 @@ def _line(step: str, X: np.ndarray, seconds: float) -> dict[str, Any]:
 
 
 def _fit_lmnn(X: np.ndarray, y: np.ndarray) -> tuple[dict[str, Any], kdml.LMNN]:
-    seconds, model = timed(partial(kdml.LMNN().fit, X, y))
+    seconds, model = timed(partial(kdml.LMNN(penalty=0).fit, X, y))
     return _line("LMNN", X, seconds) | {"gap": model.gap_}, model
 
 
@@ -75,7 +76,7 @@ def _seconds_until(error: type[BaseException], X: np.ndarray, y: np.ndarray) -> 
     """Start a fit, and return the time at which it raises `error`."""
     began = perf_counter()
     try:
-        kdml.LMNN().fit(X, y)
+        kdml.LMNN(penalty=0).fit(X, y)
     except error:
         return perf_counter() - began
     raise RuntimeError(f"The fit ended without a {error.__name__}.")

@@ -25,8 +25,8 @@ half that the metric orders rightly. metric-learn 0.7.0's ITML takes its bounds 
 are not squared, so it is also run with ours. SCML has no stopping rule, so it is also run for a
 tenth of its 10,000 steps.
 
-The second table is `million`: `LMNN(mu=0.9)` on Gaussian rows, whose triplets are ordered by a
-hidden linear map of rank 16. Its agreement is on fresh rows."""
+The second table is `million`: `LMNN(mu=0.9, penalty=0)` on Gaussian rows, whose triplets are
+ordered by a hidden linear map of rank 16. Its agreement is on fresh rows."""
 
 _N_TRIPLETS = 1000
 _N_TRIPLETS_FOR_PAIRS = 250  # more would keep metric-learn's ITML busy for minutes
@@ -94,8 +94,8 @@ def _metric_learn(
 def triplets(scale: float) -> Rows:
     for task in _tasks(scale * _N_TRIPLETS):
         yield task.line("Euclidean", np.nan, np.eye(task.X.shape[1]))
-        for label, mu in (("kdml LMNN", 0.5), ("kdml LMNN, mu=0.9", 0.9)):
-            fit = partial(kdml.LMNN(mu=mu).fit_triplets, task.X, task.triplets)
+        for label, penalty in (("kdml LMNN", "auto"), ("kdml LMNN, penalty=0", 0)):
+            fit = partial(kdml.LMNN(penalty=penalty).fit_triplets, task.X, task.triplets)
             seconds, model = timed(fit, at_least=3)
             yield task.line(label, seconds, model.components_)
         for label, settings in (("SCML", {}), ("SCML, 1,000 steps", {"max_iter": 1000})):
@@ -106,8 +106,10 @@ def triplets(scale: float) -> Rows:
 def pairs(scale: float) -> Rows:
     for task in _tasks(scale * _N_TRIPLETS_FOR_PAIRS):
         positions, same = as_pairs(task.triplets)
-        seconds, model = timed(partial(kdml.ITML().fit_pairs, task.X, positions, same), at_least=3)
-        yield task.line("kdml ITML", seconds, model.components_)
+        for label, shrinkage in (("kdml ITML", "auto"), ("kdml ITML, shrinkage=0", 0)):
+            fit = partial(kdml.ITML(shrinkage=shrinkage).fit_pairs, task.X, positions, same)
+            seconds, model = timed(fit, at_least=3)
+            yield task.line(label, seconds, model.components_)
         signs = np.where(same, 1, -1).tolist()
         ours = [float(np.min(model.bounds_)), float(np.max(model.bounds_))]
         for label, bounds in (("ITML", None), ("ITML, our bounds", ours)):
@@ -129,10 +131,10 @@ def _hidden_map_rows(n_rows: int, n_triplets: int, seed: int) -> tuple[np.ndarra
 
 def million(scale: float) -> Rows:
     test = _hidden_map_rows(_N_TEST_TRIPLETS, _N_TEST_TRIPLETS, seed=1)
-    kdml.LMNN(mu=0.9).fit_triplets(test[0], test[1][:5000])  # compile off the clock
+    kdml.LMNN(mu=0.9, penalty=0).fit_triplets(test[0], test[1][:5000])  # compile off the clock
     for n_rows, n_triplets in _SIZES:
         training = _hidden_map_rows(int(scale * n_rows), int(scale * n_triplets), seed=2)
-        seconds, model = timed(partial(kdml.LMNN(mu=0.9).fit_triplets, *training))
+        seconds, model = timed(partial(kdml.LMNN(mu=0.9, penalty=0).fit_triplets, *training))
         line = Task("Gaussian", *training, *test).line(
             "kdml LMNN, mu=0.9", seconds, model.components_
         )

@@ -16,7 +16,7 @@ from kdml.paper.ties import knn_predict
 TITLE = "KDML on long tables"
 METHOD = """\
 `densities` times the counting, the features and their slopes in the bandwidths, for 8 columns
-and 3 classes. `adult` and `letter` time all of Algorithm 1 on the whole table. `half_million`
+and 3 classes. `adult` and `letter` time `KDML()` on the whole table. `half_million`
 has Gaussian classes: `KDML` learns its metric on a sample (`metric rows`), maps every row, and
 answers 1,000 queries against all of them."""
 

@@ -87,7 +87,7 @@ class ClusterPush(FastPush):
         self._margins = 1 + D_target
         reach = slack * (widest_margins(self._i, D_target, len(self.problem.X)) + width / 2)
         self._listed = self._search(L, reach, slack, stride)
-        self._stride = stride
+        self.stride = stride
         self.pairs = np.concatenate(self._listed) if self._listed else None
         self._sheets = [
             make_sheet(self.problem, members, self._listed[c] if self._listed else None)
@@ -115,7 +115,7 @@ class ClusterPush(FastPush):
 
         G = np.array(list(self._map(gradient, range(len(L)))))
         if self.pairs is None:
-            self.active_share = sum(part.n_active for part in pushes) * self._stride / self.n_pairs
+            self.active_share = sum(part.n_active for part in pushes) * self.stride / self.n_pairs
         self.drift = 0.0 if self.pairs is None else margin_drift(D_target, self._margins)
         sums = np.sum([part.sums for part in pushes], axis=0)
         return Push._make([*sums, G, X[:0]])
@@ -143,7 +143,7 @@ class ClusterPush(FastPush):
         room = pair_limit(self.n_pairs / stride)
         if self.active_share * self.n_pairs / stride > room:
             return []
-        keep_old = self._listed and stride == self._stride
+        keep_old = self._listed and stride == self.stride
         listed = []
         for c, members in enumerate(self._members):
             rotated, n_axes = long_axes_first(L[c])
@@ -174,12 +174,12 @@ class ClusterPush(FastPush):
         """Sum the hinges on one sheet, given its mapped rows and all the rows' margins."""
         eta = self.problem.targets.data
         targets = Targets(sheet.starts, eta[sheet.anchor_targets], D_target[sheet.anchor_targets])
-        count = self._stride * self.problem.count[sheet.rows]
+        count = self.stride * self.problem.count[sheet.rows]
         if sheet.impostor_pairs is None:
             X = self.problem.X[sheet.rows]
             blocks = sheet_blocks(self.problem, sheet.members, TILE_ROWS)
             sums, pull, R, n_active = push_tiles(
-                X, Z, count, targets, blocks, self._stride, width, map
+                X, Z, count, targets, blocks, self.stride, width, map
             )
             return _SheetPush(sums, pull, [], gather(X, X, [], R, map), n_active)
         reach = _on_sheet(reach[sheet.anchors], sheet.members)

@@ -26,6 +26,7 @@ from kdml._solver.push import FastLoss
 from kdml._solver.run import Run
 from kdml._solver.schedule import (
     WORTH_LISTING,
+    affordable_slack,
     is_stale,
     narrowed_slack,
     search_patience,
@@ -107,8 +108,12 @@ class Descent:
 
     def refresh(self, stride: int = 1) -> None:
         """Search for impostors. Without a stride, `value` is then exact over all triples."""
-        self.loss.push.rough = self._rough and stride > 1
-        self.loss.push.refresh(self.L, self.width, self._slack, stride)
+        push = self.loss.push
+        if push.pairs is not None:
+            n_listed = len(push.pairs) * push.stride / stride
+            self._slack = affordable_slack(self._slack, n_listed, self.L.shape[-1])
+        push.rough = self._rough and stride > 1
+        push.refresh(self.L, self.width, self._slack, stride)
         self.evaluate(exact=stride == 1)
 
     def evaluate(self, exact: bool = False) -> None:

@@ -47,6 +47,8 @@ class FastPush:
         How many pairs of a row and a possible impostor there are.
     pairs : ndarray of shape (m, 2) or None
         The working set. None stands for all pairs, taken by tiles.
+    stride : int
+        The last refresh looked at one pair in this many.
     active_share : float
         The share of the pairs that had a slope, when they were last taken by tiles.
     drift : float
@@ -69,7 +71,7 @@ class FastPush:
         self._map = thread_map
         self._i, self._j = problem.target_pairs()
         self._target_pairs = np.stack([self._i, self._j], axis=1)
-        self._stride = 1
+        self.stride = 1
         self._margins = np.ones(len(self._i))  # 1 + D_ij at the last refresh
 
     def refresh(self, L: np.ndarray, width: float = 0, slack: float = 1, stride: int = 1) -> None:
@@ -108,9 +110,9 @@ class WorkingSet(FastPush):
 
     def refresh(self, L: np.ndarray, width: float = 0, slack: float = 1, stride: int = 1) -> None:
         """List every pair within ``slack`` times a margin, and keep old ones that stay near."""
-        old = self.pairs if stride == self._stride else None
+        old = self.pairs if stride == self.stride else None
         self.pairs = None
-        self._stride = stride
+        self.stride = stride
         limit = pair_limit(self.n_pairs / stride)
         if self.active_share * self.n_pairs / stride > limit:
             return
@@ -130,16 +132,16 @@ class WorkingSet(FastPush):
         X = self._rows()
         Z, D_target = self._embed(X, L)
         targets = Targets(self._starts, problem.targets.data, D_target)
-        count = self._stride * problem.count
+        count = self.stride * problem.count
         Y = Z if self.mapped else X
         forces: Forces = []
         if self.pairs is None:
-            arguments = Y, Z, count, targets, self._blocks, self._stride, width
+            arguments = Y, Z, count, targets, self._blocks, self.stride, width
             if self._rows_lie_far or _lie_far(Z, 1 + D_target.sum() / max(len(D_target), 1)):
                 sums, pull, R, n_active = push_differences(*arguments)
             else:
                 sums, pull, R, n_active = push_tiles(*arguments, self._map)
-            self.active_share = n_active * self._stride / max(2 * self.n_pairs, 1)
+            self.active_share = n_active * self.stride / max(2 * self.n_pairs, 1)
             self.drift = 0.0
         else:
             reach = widest_margins(self._i, D_target, len(Z)) + width / 2

@@ -54,7 +54,16 @@ def narrowed_slack(slack: float, pairs: np.ndarray | None, n_pairs: int, n_colum
     """
     if pairs is None or len(pairs) < max(_LONG_LIST, _COSTLY_SHARE * n_pairs):
         return slack
-    return 1 + max((slack - 1) / 2, _NARROWEST_BAND * (search_slack(n_columns) - 1))
+    return max(1 + (slack - 1) / 2, _narrowest_slack(n_columns))
+
+
+def affordable_slack(slack: float, n_listed: float, n_columns: int) -> float:
+    """Return the narrowest slack if a search at this one would list too many pairs to keep."""
+    return slack if n_listed < _MAX_PAIRS else _narrowest_slack(n_columns)
+
+
+def _narrowest_slack(n_columns: int) -> float:
+    return 1 + _NARROWEST_BAND * (search_slack(n_columns) - 1)
 
 
 def is_stale(drift: float, slack: float) -> bool:

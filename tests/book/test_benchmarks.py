@@ -63,7 +63,11 @@ def race_of(run, own_seconds, peers):
         columns=["package", "seconds", "objective"],
     )
     early = pd.DataFrame([["kdml", own_seconds / 10, 400.0]], columns=lines.columns)
-    about = {"table": "digits", "settings": "default", "run": run}
+    about = {
+        "table": "digits",
+        "settings": lambda fits: np.where(fits["package"] == "kdml", "penalty=0", "default"),
+        "run": run,
+    }
     return lines.assign(**about), pd.concat([early, lines]).assign(**about)
 
 
