@@ -18,12 +18,12 @@ _NAMES = {"breast_cancer": "breast cancer", "mnist_10k": "part of MNIST"}
 _DEFAULTS = """\
 A low loss need not mean a low error. This is the held-out 3-NN error of each package with no
 arguments, on the same split. `LMNN()` chooses its own units, penalty and shrinkage, and the last
-column gives its time over that of `LMNN(penalty=0)`. A blank means no answer within the time cap."""
+column gives its time over that of `LMNN(penalty=0)`. A blank means no answer in time."""
 
 METHOD = """\
-Each entry is the final loss as a multiple of that of `LMNN(penalty=0)`, with the held-out error
-in brackets. A star marks a fit that was stopped at its time cap, and would have gone lower with
-more time. `race.csv` has each fit's time, memory and BLAS kernel."""
+Each entry is the final loss as a multiple of that of `LMNN(penalty=0)`, with the held-out
+error in brackets. A star marks a fit that was stopped at its time cap, and would have gone lower
+with more time. `race.csv` has each fit's time, memory and BLAS kernel."""
 
 
 def compare(lines: pd.DataFrame) -> pd.DataFrame:

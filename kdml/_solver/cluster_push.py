@@ -18,6 +18,7 @@ from kdml._solver.push import FastPush
 from kdml._solver.schedule import pair_limit
 from kdml._solver.screen import ANCHOR_ROWS
 from kdml._solver.search import (
+    block_scans,
     long_axes_first,
     margin_drift,
     renew_pairs,
@@ -152,13 +153,12 @@ class ClusterPush(FastPush):
             # The search looks only at the rows after a block, so turn each block round as well.
             blocks += [Block(anchors, after, before) for anchors, before, after in blocks]
             pairs = renew_pairs(
-                [block for block in blocks if block.n_pairs],
+                block_scans([block for block in blocks if block.n_pairs], stride),
                 np.r_[Z, Z[members]],
                 n_axes,
                 _on_sheet(reach, members),
                 self._listed[c] if keep_old else None,
                 slack,
-                stride,
                 room,
                 self._map,
             )

@@ -10,12 +10,14 @@ from functools import cached_property
 import numpy as np
 
 from kdml._core.threads import Map, threads
-from kdml._solver.blocks import class_blocks
+from kdml._solver.blocks import class_blocks, class_pairs
 from kdml._solver.kernels import Targets, push_triplets
 from kdml._solver.schedule import pair_limit
 from kdml._solver.screen import ANCHOR_ROWS
 from kdml._solver.search import (
     LONG_SEARCH,
+    block_scans,
+    facing_scans,
     long_axes_first,
     margin_drift,
     renew_pairs,
@@ -36,6 +38,7 @@ from kdml.paper.problem import Problem, TripletProblem
 
 # With a squared norm of this many target distances, products leave a distance only six digits.
 _FAR = 1e10
+_FACING_STRIDE = 4  # thinner samples of the pairs are too small to repay sorting their rows
 
 
 class FastPush:
@@ -106,6 +109,7 @@ class WorkingSet(FastPush):
         self._starts = problem.targets.indptr.astype(np.int64)
         self._blocks = class_blocks(problem, TILE_ROWS)
         self._search_blocks = class_blocks(problem, ANCHOR_ROWS)
+        self._class_pairs = class_pairs(problem)
         self.n_pairs = sum(block.n_pairs for block in self._blocks)
 
     def refresh(self, L: np.ndarray, width: float = 0, slack: float = 1, stride: int = 1) -> None:
@@ -123,9 +127,11 @@ class WorkingSet(FastPush):
         Z, D_target = self._embed(self._rows(), L)
         self._margins = 1 + D_target
         reach = slack * (widest_margins(self._i, D_target, len(Z)) + width / 2)
-        self.pairs = renew_pairs(
-            self._search_blocks, Z, n_axes, reach, old, slack, stride, limit, self._map
-        )
+        if self._class_pairs and stride <= _FACING_STRIDE:
+            scans = facing_scans(self._class_pairs, Z, reach, stride)
+        else:
+            scans = block_scans(self._search_blocks, stride)
+        self.pairs = renew_pairs(scans, Z, n_axes, reach, old, slack, limit, self._map)
 
     def __call__(self, problem: Problem, L: np.ndarray, width: float = SHARP) -> Push:
         """Sum the hinges of the working set, or of all pairs if there is none."""

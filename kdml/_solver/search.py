@@ -1,12 +1,14 @@
 """Find the pairs of rows of different classes that lie within reach of each other (chapter 12)."""
 
+from collections.abc import Iterable, Iterator
+
 import numpy as np
 
 from kdml._core.threads import Map
-from kdml._solver.blocks import Block, strided
+from kdml._solver.blocks import Block, Rows, facing_rows, strided
 from kdml._solver.kernels import pairs_between
 from kdml._solver.schedule import FEW_PAIRS
-from kdml._solver.screen import half_norms, near_pairs
+from kdml._solver.screen import ANCHOR_ROWS, half_norms, near_pairs
 
 _REACH_ROUNDING = 1e-6  # more than a reach loses by its conversion to float32
 _MAX_NORM = 1e30  # float32 overflows at 3e38
@@ -14,8 +16,31 @@ LONG_SEARCH = 1e6  # a search of more pairs repays leaving M's shortest axes out
 _SHORT_AXES = 0.005  # the share of the pull term that those axes may hold
 
 
+def block_scans(blocks: list[Block], stride: int) -> Iterator[tuple[Rows, Rows]]:
+    """Yield each block's anchors, with one in ``stride`` of the later rows."""
+    for phase, (anchors, _, after) in enumerate(blocks):
+        yield anchors, strided(after, stride, phase)
+
+
+def facing_scans(
+    class_pairs: list[tuple[slice, slice]], Z: np.ndarray, reach: np.ndarray, stride: int
+) -> Iterator[tuple[Rows, Rows]]:
+    """Do as `block_scans` does for large classes, less the rows that cannot be within reach."""
+    radius = np.sqrt(reach.clip(0)) * (1 + _REACH_ROUNDING)
+    positions = np.arange(len(Z))
+    for pair in class_pairs:
+        for phase in range(stride):
+            A, B = (positions[strided(rows, stride, phase)] for rows in pair)
+            if len(A) and len(B):
+                yield from facing_rows(A, B, Z, radius, ANCHOR_ROWS)
+
+
 def find_impostors(
-    blocks: list[Block], Z: np.ndarray, reach: np.ndarray, stride: int, limit: int, thread_map: Map
+    scans: Iterable[tuple[Rows, Rows]],
+    Z: np.ndarray,
+    reach: np.ndarray,
+    limit: int,
+    thread_map: Map,
 ) -> np.ndarray | None:
     """List the pairs of rows of different classes that are nearer than either row's reach.
 
@@ -23,14 +48,12 @@ def find_impostors(
 
     Parameters
     ----------
-    blocks : list of Block
-        Of `ANCHOR_ROWS` anchors each.
+    scans : iterable of (anchors, others)
+        Up to `ANCHOR_ROWS` rows, and the rows to compare them with.
     Z : ndarray of shape (n, r)
         The mapped rows.
     reach : ndarray of shape (n,)
         A squared distance for each row.
-    stride : int
-        Look at one pair in this many.
     limit : int
         The most pairs to list.
 
@@ -46,33 +69,30 @@ def find_impostors(
     Z = np.ascontiguousarray(Z, np.float32)
     counts: list[int] = []  # shared by the threads, so that all stop once there are too many
 
-    def search(job: tuple[int, Block]) -> np.ndarray:
-        phase, (anchors, _, after) = job
-        room = limit - sum(counts)
-        others = strided(after, stride, phase) if room >= 0 else slice(0, 0)
-        B = np.ascontiguousarray(Z[others])
-        own = thresholds[:, anchors].copy()
-        pairs = near_pairs(Z[anchors], B, own, thresholds[:, others].copy(), room)
-        counts.append(len(pairs))
-        positions = pairs.copy()  # the scan's own array has room to spare
-        positions[:, 0] += anchors.start
-        positions[:, 1] = others.start + stride * pairs[:, 1]
-        return positions
+    positions = np.arange(len(Z), dtype=np.int32)
 
-    found = list(thread_map(search, enumerate(blocks)))
+    def search(scan: tuple[Rows, Rows]) -> np.ndarray:
+        room = limit - sum(counts)
+        anchors, others = scan if room >= 0 else (slice(0), slice(0))
+        A, B = (np.ascontiguousarray(Z[rows]) for rows in (anchors, others))
+        own, other = (thresholds[:, rows].copy(order="C") for rows in (anchors, others))
+        i, l = near_pairs(A, B, own, other, room).T
+        counts.append(len(i))
+        return np.stack([positions[anchors][i], positions[others][l]], axis=1)
+
+    found = list(thread_map(search, scans))
     if sum(counts) > limit:
         return None
     return np.concatenate([np.empty((0, 2), np.int32), *found])
 
 
 def renew_pairs(
-    blocks: list[Block],
+    scans: Iterable[tuple[Rows, Rows]],
     Z: np.ndarray,
     n_axes: int,
     reach: np.ndarray,
     old: np.ndarray | None,
     slack: float,
-    stride: int,
     limit: int,
     thread_map: Map,
 ) -> np.ndarray | None:
@@ -86,7 +106,7 @@ def renew_pairs(
         ``slack`` times each row's widest margin.
     old : ndarray of shape (m, 2) or None
     """
-    new = find_impostors(blocks, Z[:, :n_axes], reach, stride, limit, thread_map)
+    new = find_impostors(scans, Z[:, :n_axes], reach, limit, thread_map)
     if new is None or old is None:
         return new
     # The search has just listed the pairs within reach, so the old ones add only those beyond

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from threadpoolctl import threadpool_limits
 
 from kdml._core import threads
-from kdml._solver import kernels, nearest, sweep
+from kdml._solver import blocks, kernels, nearest, search, sweep
 from kdml._solver.cluster_push import ClusterPush
 from kdml._solver.push import WorkingSet, make_push, push_near
 from kdml._solver.solve import solve
@@ -49,7 +49,10 @@ def assert_same_push(found, expected, rtol=1e-9):
 
 @pytest.mark.parametrize("width", [SHARP, 0.5])
 @pytest.mark.parametrize("name", PROBLEMS)
-def test_each_fast_push_equals_the_plain_one(name, width):
+@pytest.mark.parametrize("large_class", [1, 4000])
+def test_each_fast_push_equals_the_plain_one(name, width, large_class, monkeypatch):
+    monkeypatch.setattr(blocks, "_LARGE_CLASS", large_class)
+    monkeypatch.setattr(search, "ANCHOR_ROWS", 4)
     problem = PROBLEMS[name]
     plain = push_all(problem, MAP, width)
     assert plain.n_active > 0
