@@ -9,13 +9,15 @@ from sklearn.base import ClassifierMixin, clone
 
 from kdml._core.parameters import check_choice, check_number
 from kdml._learners.base import require_numbers
-from kdml._learners.fitting import fit_to_classes
+from kdml._learners.fitting import MAX_ROWS, fit_to_classes
 from kdml._learners.lmnn import LMNN
 from kdml._learners.records import Saveable
 from kdml._learners.tuning import in_scaled_units
 from kdml._solver.kernels import sum_intrusions
+from kdml._solver.nearest import nearest_classmates
 from kdml._table import accuracy, check_training, query_table, set_schema
 from kdml.paper.energy import energies
+from kdml.paper.problem import make_problem
 
 
 class EnergyClassifier(ClassifierMixin, Saveable):
@@ -70,9 +72,13 @@ class EnergyClassifier(ClassifierMixin, Saveable):
             )
         training = check_training(X, y)
         lmnn = LMNN() if self.lmnn is None else clone(self.lmnn)
-        run = fit_to_classes(lmnn, training)
+        problem = fit_to_classes(lmnn, training).problem
+        if lmnn.sample_ is not None:  # the metric came from a sample, but every row votes
+            rows = training.table * lmnn.scale_
+            settings = lmnn.n_neighbors, lmnn.mu, lmnn.penalty_, MAX_ROWS
+            problem = make_problem(rows, training.codes, *settings, search=nearest_classmates)
 
-        self.problem_ = run.problem
+        self.problem_ = problem
         self.classes_ = training.classes
         self.lmnn_ = lmnn
         set_schema(self, training.schema)

@@ -41,6 +41,9 @@ def fit_to_classes(lmnn: BaseEstimator, training: TrainingTable) -> Run:
     check_parameters(lmnn, X.shape[1])
     warn_of_small_classes(training.classes, y, lmnn.n_neighbors)
     tuning = _tune(lmnn, X, partial(tune_for_classes, X, y))
+    if tuning.sample is not None:
+        X = X[tuning.sample]
+        y = np.unique(y[tuning.sample], return_inverse=True)[1]
     run = _solve_for_classes(lmnn, X * tuning.scale if is_auto(lmnn.penalty) else X, y, tuning)
     _store(lmnn, run, tuning, CLASS_RIDGE, training.schema, X)
     return run
@@ -152,6 +155,7 @@ def _store(
     set_schema(lmnn, schema)
     lmnn.components_ = L * tuning.scale
     lmnn.scale_ = tuning.scale
+    lmnn.sample_ = tuning.sample
     lmnn.penalty_ = tuning.penalty
     lmnn.shrinkage_ = tuning.shrinkage
     lmnn.objective_ = float(run.objective)

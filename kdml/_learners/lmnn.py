@@ -74,6 +74,10 @@ class LMNN(LinearMetric):
         `transform` are the paper's 2-D map.
     scale_ : ndarray of shape (n_features,)
         The chosen units: the problem was solved for ``X * scale_``.
+    sample_ : ndarray or None
+        The positions of the rows that the problem holds, or None if it holds all. With more than
+        256 columns, ``penalty="auto"`` keeps to a stratified sample of five million values, or of
+        4,000 rows if that is more.
     penalty_, shrinkage_ : float
         The values that were used.
     objective_ : float

@@ -19,7 +19,7 @@ _SOLVED = ("components_", "objective_", "gap_", "converged_", "n_iter_", "scale_
 # Each estimator's fitted attributes, besides ``schema_``. Stored data depends on these names, so
 # a new or a changed one needs a line in `kdml._storage.legacy.migrations`.
 ATTRIBUTES = {
-    "LMNN": (*_SOLVED, "history_", "penalty_"),
+    "LMNN": (*_SOLVED, "history_", "penalty_", "sample_"),
     "ITML": (*_SOLVED, "pairs_", "same_", "bounds_"),
     "MultiMetricLMNN": (*_SOLVED, "classes_", "rows_", "codes_", "clusters_"),
     "DensityFeatures": ("classes_", "feature_map_", "bandwidths_"),

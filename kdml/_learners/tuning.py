@@ -12,7 +12,7 @@ import numpy as np
 
 from kdml._core.linalg import fix_signs, principal_axes
 from kdml._core.parameters import check_number
-from kdml._learners.units import evenly, fence, scale_for_classes, scale_for_pairs
+from kdml._learners.units import evenly, fence, rows_by_class, scale_for_classes, scale_for_pairs
 from kdml.paper.metric import blend_with_euclidean, principal_rows, psd_root
 
 # For rows with a total variance of 1. The loss grows with the rows and the penalty does not, so it
@@ -23,6 +23,12 @@ SHRINKAGE = 0.65  # less than this costs classes that the fit has not seen
 # With classes, many impostors oppose each pull. Triplets are repeated until as many oppose theirs.
 _TRIPLETS_PER_PAIR = 20
 _PAIRS_PER_ENTRY = 2  # with this many pairs for each entry of M, triplets earn half of the blend
+
+# On a wide table the exact solver's time grows steeply with the rows, so it gets a sample.
+_WIDE = 256
+_SAMPLE_CELLS = 5_000_000
+_LEAST_SAMPLE = 4000
+_RUN = 8  # rows are taken in runs of one class, so that small classes keep their targets
 
 # The cautious metric's ridge, in mean eigenvalues of the pairs' scatter. Rows of one class differ
 # in ways that may matter to other classes. Rows that a user has matched differ by noise alone.
@@ -39,11 +45,22 @@ class Tuning(NamedTuple):
     penalty: float
     shrinkage: float
     repeats: int = 1  # how many times each triplet counts
+    sample: np.ndarray | None = None  # the positions of the rows that are solved for, if not all
 
 
 def tune_for_classes(X: np.ndarray, y: np.ndarray) -> Tuning:
     """Choose the settings for rows X (n, d) and their class codes y (n,)."""
-    return Tuning(scale_for_classes(X, y), _penalty(len(X)), SHRINKAGE)
+    return Tuning(scale_for_classes(X, y), _penalty(len(X)), SHRINKAGE, sample=_sample(X, y))
+
+
+def _sample(X: np.ndarray, y: np.ndarray) -> np.ndarray | None:
+    """Return the positions of a stratified sample of a long and wide table, or else None."""
+    n_rows, width = X.shape
+    size = max(_LEAST_SAMPLE, _SAMPLE_CELLS // width)
+    if width <= _WIDE or n_rows <= size:
+        return None
+    starts = _RUN * evenly(n_rows // _RUN, size // _RUN)
+    return np.sort(rows_by_class(X, y)[starts[:, None] + np.arange(_RUN)], axis=None)
 
 
 def tune_in_given_units(X: np.ndarray) -> Tuning:

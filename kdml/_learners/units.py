@@ -37,9 +37,7 @@ _FLOOR = 0.4  # each column gains this share of the mean relevance, as it may ma
 def scale_for_classes(X: np.ndarray, y: np.ndarray) -> np.ndarray:
     """Return a multiplier for each column of X (n_rows, n_columns), given class codes y."""
     varies = varying_columns(X)
-    first, copies = distinct_rows(X, y)
-    in_order = np.repeat(first, copies.astype(int))  # so that the table's order does not matter
-    rows = in_order[evenly(len(X), _MAX_ROWS)]
+    rows = rows_by_class(X, y)[evenly(len(X), _MAX_ROWS)]
     sample = _winsorise(X[rows][:, varies])
     y = np.unique(y[rows], return_inverse=True)[1]
     anchors = evenly(len(sample), _MAX_ANCHORS)
@@ -87,6 +85,12 @@ def varying_columns(X: np.ndarray) -> np.ndarray:
     if not varies.any():
         raise ValueError("Every column is constant, so no distance can tell the rows apart.")
     return varies
+
+
+def rows_by_class(X: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """Return the rows' positions class by class, in an order that ignores the table's own."""
+    first, copies = distinct_rows(X, y)
+    return np.repeat(first, copies.astype(int))
 
 
 def evenly(n: int, most: int) -> np.ndarray:

@@ -10,6 +10,7 @@ from sklearn.neighbors import KNeighborsClassifier, NearestNeighbors
 from sklearn.preprocessing import scale
 
 from kdml import ITML, KDML, LMNN, EnergyClassifier, MultiMetricLMNN
+from kdml._learners import tuning
 
 X, y = load_wine(return_X_y=True)
 IMAGES, DIGITS = load_digits(return_X_y=True)
@@ -178,3 +179,16 @@ def test_a_narrow_map_uses_all_its_rows():
     L = LMNN(n_components=6).fit(X, y > 0).components_
     spreads = np.linalg.svd(scale(X @ L.T, with_std=False), compute_uv=False)
     assert L.shape == (6, 13) and spreads[-1] > 0.05 * spreads[0]
+
+
+def test_a_long_and_wide_table_is_solved_on_a_stated_sample_but_every_row_votes(monkeypatch):
+    monkeypatch.setattr(tuning, "_WIDE", 10)
+    monkeypatch.setattr(tuning, "_SAMPLE_CELLS", 0)
+    monkeypatch.setattr(tuning, "_LEAST_SAMPLE", 80)
+    classifier = EnergyClassifier().fit(X, y)
+    model = classifier.lmnn_
+    rows = model.sample_
+    assert len(set(rows)) == 80 and len(classifier.problem_.X) == len(X)
+    assert_allclose(np.bincount(y[rows]) / 80, np.bincount(y) / len(y), atol=0.1)
+    stated = LMNN(penalty=model.penalty_).fit(X[rows] * model.scale_, y[rows])
+    assert (stated.objective_, stated.sample_) == (model.objective_, None)

@@ -61,7 +61,7 @@ def _untuned(record: Record) -> Record:
     n_features = record["components"].shape[-1]
     used = {"scale": np.ones(n_features), "shrinkage": parameters["shrinkage"]}
     if record["estimator"] == "LMNN":
-        used["penalty"] = parameters["penalty"]
+        used |= {"penalty": parameters["penalty"], "sample": None}
     if record["estimator"] == "MultiMetricLMNN":
         sizes = np.bincount(record["clusters"])
         if parameters["shrinkage"] == "auto":  # a half for under four rows a feature
