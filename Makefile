@@ -13,7 +13,7 @@ NOTEBOOKS := $(SERIAL) $(BIN)/python tools/run_notebooks.py
 PAPER := notebooks/06_tables.ipynb notebooks/07_figures.ipynb
 OTHER_CHAPTERS := $(filter-out $(PAPER),$(sort $(wildcard notebooks/*.ipynb notebooks/guide/*.ipynb)))
 
-.PHONY: reproduce paper downloads mnist test lint unit coverage nbval hooks wheel matrix book book-check bench fuzz lab pins
+.PHONY: reproduce paper downloads test lint unit coverage nbval hooks wheel matrix book book-check bench fuzz lab pins
 .NOTPARALLEL:
 
 reproduce: paper downloads
@@ -25,7 +25,7 @@ paper: $(READY)
 	$(GRID) table2 authors circles
 	$(NOTEBOOKS) $(PAPER)
 
-downloads mnist: $(READY)
+downloads: $(READY)
 	$(BIN)/python -m experiments.downloads
 
 test: lint unit nbval

@@ -8,7 +8,7 @@ import lazy_loader
 
 from kdml._storage.legacy.finder import install_finder
 
-__version__ = "1.1.0"
+__version__ = "2.0.0"
 
 # ``__init__.pyi`` lists the names. Each is imported on first use, so that `kdml --help` does not
 # wait for scikit-learn and numba.

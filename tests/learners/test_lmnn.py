@@ -2,7 +2,6 @@
 
 import itertools
 
-import cvxpy as cp
 import numpy as np
 import pandas as pd
 import pytest
@@ -15,26 +14,10 @@ from kdml import LMNN
 from kdml._learners import fitting
 from kdml.paper.loss import objective
 from kdml.paper.problem import make_problem
+from tests.references import blobs, exact_optimum
 
 pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
 WINE = load_wine(return_X_y=True)
-
-
-def blobs(n, d, classes=3, seed=0):
-    rng, y = np.random.default_rng(seed), np.arange(n) % classes
-    return rng.normal(size=(classes, d))[y] + rng.normal(size=(n, d)), y
-
-
-def exact_optimum(X, y, k=3, mu=0.5, penalty=0.0):
-    """Every triple in one programme, in the table's own coordinates. X has no ties."""
-    D2 = np.where((y[:, None] == y) & ~np.eye(len(y), dtype=bool), cdist(X, X), np.inf)
-    targets = [(i, j) for i in range(len(y)) for j in D2[i].argsort()[:k] if D2[i, j] < np.inf]
-    outer = np.einsum("ija,ijb->ijab", X[:, None] - X, X[:, None] - X).reshape(len(y), len(y), -1)
-    H = np.array([outer[i, l] - outer[i, j] for i, j in targets for l in np.flatnonzero(y != y[i])])
-    M = cp.Variable((X.shape[1],) * 2, PSD=True)
-    m = cp.vec(M, order="C")
-    pull = (1 - mu) * sum(outer[i, j] for i, j in targets) @ m + penalty * cp.trace(M)
-    return cp.Problem(cp.Minimize(pull + mu * cp.sum(cp.pos(1 - H @ m)))).solve(cp.CLARABEL)
 
 
 def level_column(seed):

@@ -7,31 +7,13 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scipy.spatial.distance import cdist
 
 from kdml._core.sampling import stratified_sample
 from kdml.paper.loss import Loss, count_active, objective, row_gradient
 from kdml.paper.problem import make_problem
 from kdml.paper.targets import target_weights
 from kdml.paper.ties import knn_predict, neighbor_shares
-
-
-def by_loops(X, y, L, k, mu):
-    """Equation 4, with tied targets sharing their places."""
-    near, D2, total = cdist(X, X, "sqeuclidean"), cdist(X @ L.T, X @ L.T, "sqeuclidean"), 0.0
-    for i in range(len(X)):
-        mates = [j for j in range(len(X)) if y[j] == y[i] and j != i]
-        for j in mates:
-            nearer = sum(near[i, m] < near[i, j] for m in mates)
-            tied = sum(near[i, m] == near[i, j] for m in mates)
-            push = np.maximum(1 + D2[i, j] - D2[i, y != y[i]], 0).sum()
-            total += np.clip((k - nearer) / tied, 0, 1) * ((1 - mu) * D2[i, j] + mu * push)
-    return total
-
-
-def blobs(n, d, classes=3, seed=0):
-    rng, y = np.random.default_rng(seed), np.arange(n) % classes
-    return rng.normal(size=(classes, d))[y] + rng.normal(size=(n, d)), y
+from tests.references import blobs, by_loops
 
 
 @settings(max_examples=30, deadline=None, derandomize=True, database=None)

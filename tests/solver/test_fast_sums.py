@@ -15,11 +15,7 @@ from kdml._solver.solve import solve
 from kdml.paper import bregman_projections, energy, make_problem, metric, target_weights
 from kdml.paper.loss import SHARP, push_all
 from kdml.paper.problem import make_triplet_problem
-
-
-def blobs(n, d, classes=3, seed=0):
-    rng, y = np.random.default_rng(seed), np.arange(n) % classes
-    return rng.normal(size=(classes, d))[y] + rng.normal(size=(n, d)), y
+from tests.references import blobs
 
 
 def problems():
