@@ -21,6 +21,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from sklearn.decomposition import PCA
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.neighbors import NearestNeighbors, NeighborhoodComponentsAnalysis
 from sklearn.preprocessing import normalize
@@ -43,6 +44,7 @@ REPEATS = {FEW: 3, MANY: 1, UNSEEN: 2, "triplets": 1, "pairs": 1}
 # metric-learn takes seconds for a step on these vectors, so its steps are capped. Its LMNN's
 # usual first step, 1e-7, would then hardly move the metric; it shortens a step that is too long.
 _THEIR_LMNN = {"n_neighbors": 3, "learn_rate": 1e-2, "min_iter": 5, "max_iter": 15}
+_THEIR_COMPONENTS = 48  # for its LMNN on 2,000 posts, which needs gigabytes at full width
 _THEIR_ITML = {"max_iter": 2}
 _THEIR_SCML = {"n_basis": 2000, "max_iter": 3000}
 
@@ -83,6 +85,18 @@ def metric_learn(name: str, settings: dict[str, Any], *arguments: np.ndarray) ->
         return np.load(folder / "L.npy")
 
 
+def their_narrow_lmnn(X: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """Fit metric-learn's LMNN to the leading principal components."""
+    axes = PCA(_THEIR_COMPONENTS, svd_solver="full").fit(X).components_
+    return metric_learn("LMNN", _THEIR_LMNN, X @ axes.T, y) @ axes
+
+
+def their_scml(X: np.ndarray, triplets: np.ndarray) -> np.ndarray:
+    """Fit metric-learn's SCML. Hard triplets leave it at M = 0, so their far rows are shuffled."""
+    far = np.random.default_rng(0).permutation(triplets[:, 2])
+    return metric_learn("SCML", _THEIR_SCML, X[np.c_[triplets[:, :2], far]])
+
+
 def their_itml_from_pairs(X: np.ndarray, pairs: np.ndarray) -> np.ndarray:
     """Fit metric-learn's ITML, which expects dissimilar pairs too. It gets mismatched ones."""
     mismatched = np.c_[pairs[:, 0], np.roll(pairs[:, 1], 1)]
@@ -112,13 +126,13 @@ FROM_LABELS: dict[str, Learn] = OURS | {
 }
 METHODS: dict[str, dict[str, Learn]] = {
     FEW: FROM_LABELS,
-    MANY: FROM_LABELS,
+    MANY: FROM_LABELS | {"metric-learn LMNN": their_narrow_lmnn},
     UNSEEN: OURS | {"LDA with shrinkage": FROM_LABELS["LDA with shrinkage"]},
     "triplets": {
         "No learning": euclidean,
         "LMNN()": lambda X, T: LMNN().fit_triplets(X, T).components_,
         "LMNN(penalty=0)": lambda X, T: LMNN(mu=0.9, penalty=0).fit_triplets(X, T).components_,
-        "metric-learn SCML": lambda X, T: metric_learn("SCML", _THEIR_SCML, X[T]),
+        "metric-learn SCML": their_scml,
     },
     "pairs": {
         "No learning": euclidean,
