@@ -22,6 +22,7 @@ myst_fence_as_directive = ["math"]
 
 default_role = "code"
 autodoc_typehints = "none"
+autodoc_preserve_defaults = True
 napoleon_custom_sections = [("Attributes", "params_style")]
 strip_signature_backslash = True  # or `components_` would lose its underscore
 toc_object_entries = False

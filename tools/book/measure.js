@@ -1,7 +1,7 @@
 // Return what is wrong with the layout of this page at the window's present width.
 // `mayScroll` says whether a wide thing may scroll in a box that tells the reader so.
 async (mayScroll) => {
-  const SMALLEST = 0.64; // the least scale at which a figure or an equation can be read
+  const SMALLEST = { figure: 0.64, equation: 0.53 }; // the least scales at which they can be read
   document.querySelectorAll("details").forEach((fold) => (fold.open = true));
   for (const _ of [1, 2, 3]) await new Promise(requestAnimationFrame);
   const shown = (selector) =>
@@ -34,12 +34,12 @@ async (mayScroll) => {
     }
   }
   for (const figure of shown("article img")) {
-    if (figure.width < SMALLEST * figure.naturalWidth) {
+    if (figure.width < SMALLEST.figure * figure.naturalWidth) {
       faults.push(`figure too small ${describe(figure)}`);
     }
   }
   for (const equation of shown("mjx-container[display]")) {
-    if (fontSize(equation) < SMALLEST * fontSize(equation.parentElement)) {
+    if (fontSize(equation) < SMALLEST.equation * fontSize(equation.parentElement)) {
       faults.push(`equation too small ${describe(equation)}`);
     }
   }

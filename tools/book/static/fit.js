@@ -1,12 +1,13 @@
 // Fit figures, equations and tables to a narrow window. Each shrinks only while it can be read.
 // What is still too wide keeps a readable size, and scrolls in its own box under a hint.
 
-const SMALLEST = 0.65; // at this scale a figure's labels are 8 pixels high
-const SCROLLING = 0.85; // what has to scroll anyway may as well be larger
+const SMALLEST_FIGURE = 0.65; // at this scale its labels are 8 pixels high
+const SMALLEST_EQUATION = 0.54; // MathJax sets it larger than the text, so it can shrink further
+const SCROLLING = 0.8; // what has to scroll anyway may as well be larger
 
-function scale(room, width) {
+function scale(room, width, smallest) {
   const fitting = Math.min(1, room / width);
-  return fitting < SMALLEST ? SCROLLING : fitting;
+  return fitting < smallest ? SCROLLING : fitting;
 }
 
 function boxOf(element) {
@@ -21,17 +22,24 @@ function boxOf(element) {
 
 function fitFigure(figure) {
   const room = boxOf(figure).clientWidth;
-  figure.style.width = `${figure.naturalWidth * scale(room, figure.naturalWidth)}px`;
+  const width = figure.naturalWidth;
+  figure.style.width = `${width * scale(room, width, SMALLEST_FIGURE)}px`;
 }
 
 function fitEquation(equation) {
-  const room = boxOf(equation).clientWidth - 2; // the browser rounds the glyphs' widths up
-  equation.style.fontSize = "";
-  // A numbered equation stretches across its box, and MathJax gives its least width instead.
+  const box = boxOf(equation);
   const drawing = equation.querySelector("svg");
-  const least = parseFloat(getComputedStyle(drawing).minWidth);
-  const width = least || drawing.getBoundingClientRect().width;
-  equation.style.fontSize = `${100 * scale(room, width)}%`;
+  // A numbered equation stretches across its box, and MathJax gives its least width instead.
+  const isNumbered = drawing.style.minWidth !== "";
+  const width = () => parseFloat(getComputedStyle(drawing)[isNumbered ? "minWidth" : "width"]);
+  equation.style.fontSize = "";
+  let size = Math.min(1, box.clientWidth / width());
+  // The width follows the height of the font's x, which the browser rounds, so we may need more.
+  for (; size >= SMALLEST_EQUATION; size -= 0.01) {
+    equation.style.fontSize = `${100 * size}%`;
+    if (width() <= box.clientWidth) return;
+  }
+  equation.style.fontSize = `${100 * SCROLLING}%`;
 }
 
 // Code in a table may break after a dot or a bracket, as well as at a space.
