@@ -51,13 +51,16 @@ _PARTS = {
     "VDM": "Value difference metric",
     "Target+NCA": "NCA on target codes",
     "Forest": "Random forest",
+    "Standardised+NCA": "NCA, standardised",
+    "Features_S+NCA": "NCA on square roots",
+    **{f"Features_{kind}+LMNN": f"LMNN on {words}" for kind, words in MAPS.items()},
     **{f"Features_{kind}": f"Euclidean on {words}" for kind, words in MAPS.items()},
     **{f"Silverman_{kind}": f"LMNN on {words}" for kind, words in MAPS.items()},
 }
 
 
 def label(method: str) -> str:
-    """Return in words a method of this grid or of Table 2."""
+    """Return in words a method of this grid, of Table 2 or of the wide study."""
     name = method.removesuffix(PASSES)
     return _PARTS.get(name, in_words(name)) + method.removeprefix(name)
 

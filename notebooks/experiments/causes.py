@@ -1,5 +1,7 @@
 """Candidate causes for the cells of Table 2 that the authors' solver leaves open (chapter 6)."""
 
+from typing import Any
+
 import numpy as np
 
 from experiments import authors
@@ -30,7 +32,7 @@ def compute(cell: Cell) -> dict[str, float]:
     with silence_table_warnings():  # a fold's test rows may hold an extreme value
         if cause == NARROW:
             features.set_params(bandwidths=features.fit(X, y).bandwidths_ / NARROWER)
-        steps = [features, one_hot()] if cause == APPENDED else [features]
+        steps: list[Any] = [features, one_hot()] if cause == APPENDED else [features]
         Z = np.hstack([step.fit_transform(X, y) for step in steps])
         Z_test = np.hstack([step.transform(X_test) for step in steps])
     _, L = original.lmnn(Z, y)

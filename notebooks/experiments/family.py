@@ -1,7 +1,6 @@
 """Each metric learner with and without density features, on the paper's tables (chapter 9)."""
 
 import time
-import timeit
 import tracemalloc
 
 import numpy as np
@@ -42,7 +41,7 @@ RIVALS = ("SVM", "forest", "naive Bayes")
 METHODS = (*LEARNERS, *(name + FEATURES for name in LEARNERS), *WIDTHS, *FIXED, *RIVALS)
 SIZES = (500, 1000, 2000, 4000)  # training rows, to see how the cost grows
 _WARM_UP_ROWS = 200
-_TIMINGS = 3  # the quickest counts, since other work can only slow a fit
+_SAMPLES = 3  # of each size, since the solver's number of steps varies much between samples
 # The paper names these two as partners for the features, so they get Table 2's three repeats.
 NAMED = ("ITML", "NCA")
 
@@ -101,14 +100,15 @@ def cost(cell: Cell) -> dict[str, float]:
         return model(cell.method).fit(X.iloc[rows], y.iloc[rows])
 
     fit(train[:_WARM_UP_ROWS])  # loads the compiled code
-    tracemalloc.start()  # tracing slows a fit, so the timed ones are others
+    tracemalloc.start()  # tracing slows a fit, so the timed one is another
     try:
         fitted = fit(train)
         _, peak = tracemalloc.get_traced_memory()
     finally:
         tracemalloc.stop()
-    timer = timeit.Timer(lambda: fit(train), timer=time.process_time)
-    seconds = min(timer.repeat(_TIMINGS, number=1))
+    start = time.process_time()
+    fit(train)
+    seconds = time.process_time() - start
     with silence_table_warnings():
         error = 100 * (1 - fitted.score(X.iloc[test], y.iloc[test]))
     return {"rows": n_train, "error": error, "seconds": seconds, "megabytes": peak / 1e6}
@@ -123,7 +123,12 @@ GRID = Grid(
 COST = Grid(
     "family_cost",
     cost,
-    cells(["adult"], ["kernel LMNN", "LMNN" + FEATURES, "KDML"], [f"{n}/2000" for n in SIZES]),
+    cells(
+        ["adult"],
+        ["kernel LMNN", "LMNN" + FEATURES, "KDML"],
+        [f"{n}/2000" for n in SIZES],
+        _SAMPLES,
+    ),
 )
 
 
