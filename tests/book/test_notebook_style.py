@@ -112,7 +112,8 @@ def test_a_chapter_cites_sources_that_the_bibliography_has(path):
 
 
 def test_each_source_in_the_bibliography_is_cited():
-    text = "\n".join(prose(cells(path)) for path in NOTEBOOKS) + SYLLABUS
+    text = "\n".join(prose(cells(path)) for path in NOTEBOOKS)
+    text += SYLLABUS + (FOLDER / "projects.md").read_text(encoding="utf-8")
     assert SOURCES - set(re.findall(r"bibliography\.md#([\w-]+)", text)) == set()
 
 

@@ -156,7 +156,7 @@ def test_a_notebook_uses_public_names_only(path):
 @pytest.mark.parametrize(
     ("source", "expected"),
     [
-        ("from kdml.paper.ties import TIE", ["kdml.paper.ties.TIE"]),
+        ("from kdml._solver.push import push_near", ["kdml._solver.push.push_near"]),
         ("from kdml import _io", ["kdml._io"]),
         ("import kdml._table as table", ["kdml._table"]),
         ("print(f'{model._tail}')", ["_tail"]),
