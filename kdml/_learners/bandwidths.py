@@ -33,6 +33,7 @@ _AUTO_ROUNDS = 10
 _TRIAL_RATIO = 3
 _LEAST_GAIN = 0.05
 _EVIDENCE = 3
+_LEAST_HELD_OUT = 50  # with fewer rows, one of many columns would pass by chance
 _LEAST_PROBABILITY = 1e-3  # so that one surprising row cannot decide
 
 
@@ -92,6 +93,8 @@ def search_bandwidths(
 
 def _blurs(densities: Densities, X: np.ndarray, y: np.ndarray, h: np.ndarray) -> bool:
     """Tell whether held-out rows X, of classes y, show that some bandwidth in h is far too wide."""
+    if len(y) < _LEAST_HELD_OUT:
+        return False
     for d in np.flatnonzero(~np.isnan(h)):
         narrow, wide = (
             densities.estimate(d, X[:, d], width)[np.arange(len(y)), y].clip(_LEAST_PROBABILITY)

@@ -12,7 +12,9 @@ _PAIRS_PER_TWO_CLASSES = 40
 _PAIRS_PER_ROW = 5
 _MOST_PAIRS = 100_000  # drawn by default; it keeps a fit on a long table to seconds
 _FEW_SIMILAR = 0.02  # with a smaller share of similar pairs, random pairs teach only to push
-_MOST_BALANCED_PER_ROW = 10  # the authors' many pairs serve only to catch some similar ones
+# A balanced draw takes so many pairs that the seed hardly matters, and then fewer, to save time.
+_BALANCED_PER_ROW = 20
+_ENOUGH_BALANCED = 20_000
 
 
 def draw_pairs(
@@ -35,8 +37,8 @@ def draw_pairs(
     balanced = balanced or similar_share < _FEW_SIMILAR
     if n_pairs is None:
         by_classes = _PAIRS_PER_TWO_CLASSES * len(sizes) * (len(sizes) - 1)
-        most = min(_MOST_PAIRS, _MOST_BALANCED_PER_ROW * n_rows) if balanced else _MOST_PAIRS
-        n_pairs = min(max(by_classes, _PAIRS_PER_ROW * n_rows), most)
+        least = min(_BALANCED_PER_ROW * n_rows, _ENOUGH_BALANCED) if balanced else by_classes
+        n_pairs = min(max(least, _PAIRS_PER_ROW * n_rows), _MOST_PAIRS)
     pairs = rng.randint(n_rows, size=(n_pairs, 2))
     if balanced:
         # Each anchor's partner is a later row of its class, counting round to the first again.

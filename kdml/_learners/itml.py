@@ -28,6 +28,7 @@ from kdml._table import Schema, check_table, check_training, set_schema
 from kdml.paper.bregman import bregman_projections
 from kdml.paper.metric import blend_with_euclidean, principal_rows
 
+_ROWS_PER_CLASS = 4  # smaller classes, as in face or product matching, count as matched pairs
 _BOUND_PERCENTILES = (5, 95)
 # Rows whose squared distance is below this share of a far pair's are equal but for rounding.
 _EQUAL_ROWS = 1e-20
@@ -47,8 +48,9 @@ class ITML(LinearMetric):
         The price of moving a pair's bound. A larger one trusts the pairs more, and takes longer.
     n_pairs : int or None, default=None
         How many random pairs `fit` draws. None draws five for each row, or 40 C (C - 1) for C
-        classes if that is more, up to 100,000. Half are drawn within classes, and no more than ten
-        for each row, if ``shrinkage="auto"`` or if under 2% of random pairs would be similar.
+        classes if that is more, up to 100,000. If ``shrinkage="auto"``, or if under 2% of random
+        pairs would be similar, half are drawn within classes. None then draws 20 for each row up to
+        20,000, or five for each row if that is more.
     tol : float, default=1e-4
         Stop once `gap_` is this small.
     max_iter : int, default=1000
@@ -128,6 +130,8 @@ class ITML(LinearMetric):
         auto = is_auto(self.shrinkage)
         pairs = draw_pairs(codes, self.n_pairs, auto, check_random_state(self.random_state))
         same = codes[pairs[:, 0]] == codes[pairs[:, 1]]
+        if len(table) < _ROWS_PER_CLASS * len(training.classes):
+            return self._learn_from_matches(training.schema, table, pairs, same)
         scale = scale_for_classes(table, codes) if auto else np.ones(table.shape[1])
         return self._learn(training.schema, table, scale, pairs, same, CLASS_RIDGE)
 
@@ -144,7 +148,11 @@ class ITML(LinearMetric):
         """
         schema, table = check_table(X)
         self._check(schema, table)
-        pairs, same = check_pairs(pairs, same, len(table))
+        return self._learn_from_matches(schema, table, *check_pairs(pairs, same, len(table)))
+
+    def _learn_from_matches(
+        self, schema: Schema, table: np.ndarray, pairs: np.ndarray, same: np.ndarray
+    ) -> Self:
         auto = is_auto(self.shrinkage)
         scale = scale_for_pairs(table, pairs[same]) if auto else np.ones(table.shape[1])
         return self._learn(schema, table, scale, pairs, same, MATCH_RIDGE)

@@ -25,6 +25,10 @@ from kdml._table import (
 from kdml._table.transformer import TableTransformerMixin
 
 _ROUND_TOL = 0.1  # a round's metric only guides h, and a proven 10% is usually a true 1%
+# A row's own label enters its features, so its very nearest classmates say little about new rows.
+# The default learner takes one target for this many rows of an average class, within these limits.
+_ROWS_PER_TARGET = 12
+_TARGETS = (3, 15)
 _FEATURES_AT_ONCE = 2**23  # `transform` holds no more than these 64 MB of features
 
 
@@ -69,7 +73,7 @@ class KDML(ClassNamePrefixFeaturesOutMixin, TableTransformerMixin, Saveable):
         the best bandwidths seen.
     n_neighbors : int or None, default=None
         Targets for each row, passed to the learner if it has that parameter. None leaves it to
-        the learner, and LMNN takes 3.
+        the learner. The default one takes from 3 to 15, as the classes grow.
 
     Attributes
     ----------
@@ -159,6 +163,9 @@ class KDML(ClassNamePrefixFeaturesOutMixin, TableTransformerMixin, Saveable):
         if self.learner is None:
             tuning = tune_in_given_units(Phi)
             learner.set_params(penalty=tuning.penalty, shrinkage=tuning.shrinkage)
+            if self.n_neighbors is None:
+                n_targets = len(rows) // (_ROWS_PER_TARGET * len(training.classes))
+                learner.set_params(n_neighbors=int(np.clip(n_targets, *_TARGETS)))
         with silence_table_warnings():  # they would be about our features, not the user's table
             learner.fit(Phi, training.codes[rows])
         n_features_out = _embed(features, learner, training.table[:1]).shape[1]
