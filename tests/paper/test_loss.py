@@ -12,7 +12,7 @@ from kdml._core.sampling import stratified_sample
 from kdml.paper.loss import Loss, count_active, objective, row_gradient
 from kdml.paper.problem import make_problem
 from kdml.paper.targets import target_weights
-from kdml.paper.ties import knn_predict, neighbor_shares
+from kdml.paper.ties import knn_predict, majority_vote, neighbor_shares
 from tests.references import blobs, by_loops
 
 
@@ -70,3 +70,9 @@ def test_a_sample_is_in_proportion_and_keeps_rare_classes():
     y = np.repeat([0, 1, 2, 3], [7500, 2500, 10, 1])
     rows = stratified_sample(y, 405, np.random.RandomState(0))
     assert len(set(rows)) == 405 and np.bincount(y[rows]).tolist() == [300, 100, 4, 1]
+
+
+def test_a_vote_that_is_drawn_all_the_way_goes_to_the_larger_class():
+    D2 = np.array([[1.0, 1, 5]])
+    assert majority_vote(D2, np.array([0, 1, 1]), 2).tolist() == [1]
+    assert majority_vote(D2, np.array([1, 0, 0]), 2).tolist() == [0]

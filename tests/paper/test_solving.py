@@ -2,13 +2,16 @@
 
 import subprocess
 import sys
+from functools import partial
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
 from kdml import KDML, LMNN, paper
+from kdml._solver.push import push_near
 from kdml.paper.loss import hinge
+from kdml.paper.solving import Solution
 from tests.references import blobs, by_loops, exact_optimum
 
 X, Y = blobs(24, 3)
@@ -79,3 +82,34 @@ def test_it_needs_only_numpy_and_scipy():
     loaded = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
     assert "scipy" in loaded
     assert not loaded & {"numba", "pandas", "sklearn", "tqdm", "cvxpy", "kdml._solver"}
+
+
+def test_a_bandwidth_at_the_end_of_its_range_does_not_hold_the_others_back():
+    class Bowl:
+        shortest_step, patience = 0.001, np.inf
+
+        def loss(self, h):
+            return 1000 * np.log(h[0]) + (np.log(h[1]) - 2) ** 2
+
+        def gradient(self, h):
+            return np.array([1000, 2 * (np.log(h[1]) - 2)])
+
+        fit_metric = loss
+
+    *_, (h, _) = paper.learn_bandwidths(Bowl(), np.ones(2), 20)
+    assert_allclose(h, [0.01, np.exp(2)], rtol=0.01)
+
+
+def test_the_training_loss_drops_a_list_of_impostors_that_misses_hinges():
+    class Forgetful(paper.PlainLMNN):
+        def solve(self, X, y):
+            problem = paper.make_problem(X, y)
+            L = np.eye(X.shape[1])
+            no_impostors = partial(push_near, pairs=np.empty((0, 2), np.int32))
+            return Solution(problem, L, paper.objective(problem, L), listed_push=no_impostors)
+
+    densities = paper.Densities(X, Y, 3, np.zeros(3, dtype=bool))
+    phi = paper.FeatureMap(densities, "S", raw_weight=0)
+    h = densities.silverman()
+    expected = by_loops(phi.features(X, h), Y, np.eye(9), 3, 0.5)
+    assert paper.TrainingLoss(phi, Forgetful(), X, Y).fit_metric(h) == pytest.approx(expected)

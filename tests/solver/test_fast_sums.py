@@ -67,6 +67,25 @@ def test_each_fast_push_equals_the_plain_one(name, width, large_class, monkeypat
             assert_same_push(push(problem, MAP, width), plain, rtol=1e-3)
 
 
+def test_a_renewed_list_holds_each_pair_once(monkeypatch):
+    monkeypatch.setattr("kdml._solver.push.LONG_SEARCH", 0)  # so that short axes are left out
+    problem = PROBLEMS["plain"]
+    push = WorkingSet(problem)
+    for L in (np.eye(4), np.diag([1.3, 1, 1, 0.13]), np.diag([1, 1.2, 1, 1])):
+        push.refresh(L, slack=1.3)
+        assert len(np.unique(push.pairs, axis=0)) == len(push.pairs)
+        assert_same_push(push(problem, L), push_all(problem, L))
+
+
+@pytest.mark.parametrize("large_class", [1, 4000])
+def test_a_sample_of_the_pairs_stands_for_them_all(large_class, monkeypatch):
+    monkeypatch.setattr(blocks, "_LARGE_CLASS", large_class)
+    problem = make_problem(*blobs(400, 4))
+    push = WorkingSet(problem)
+    push.refresh(MAP, stride=4)
+    assert push(problem, MAP).exact == pytest.approx(push_all(problem, MAP).exact, rel=0.2)
+
+
 @pytest.mark.parametrize("listed", [False, True])
 def test_clusters_that_share_a_metric_push_as_one(listed):
     problem = PROBLEMS["ties and copies"]

@@ -131,6 +131,7 @@ def test_where_the_digits_run_out_no_bound_is_claimed(digits):
     X, _ = spoiled("a placeholder row", digits, 0)
     with pytest.warns(ConvergenceWarning, match="rounding"):
         assert LMNN(penalty=0).fit(X, Y).gap_ == 1
+    assert paper.solve(make_problem(X, Y), max_iter=50).bound == 0
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -141,6 +142,21 @@ def test_several_metrics_claim_no_more_than_one_achieves(kind):
         model = MultiMetricLMNN(clusters="class", shrinkage=0, max_iter=150).fit(X, Y)
     rival = min(loss(X, implied(X), c * reader) for c in (1.01, 1.3, 2))
     assert (1 - model.gap_) * model.objective_ <= rival + 1e-6
+
+
+def test_several_metrics_claim_no_bound_where_a_cluster_hides_a_faint_pull():
+    X, _ = spoiled("a placeholder cell", 9, 0)
+    with pytest.warns(ConvergenceWarning, match="rounding"):
+        assert MultiMetricLMNN(clusters="class", shrinkage=0).fit(X, Y).gap_ == 1
+
+
+def test_a_run_that_is_cut_short_is_no_worse_than_the_euclidean_distance():
+    problem = make_problem(spoiled("an offset", 0, 0)[0], Y)
+    best = solve(problem, tol=1e-4)
+    already_solved = problem.mapped(best.L + 1e-4 * np.eye(3))
+    run = solve(already_solved, max_iter=1)
+    assert not run.converged
+    assert run.objective <= paper.objective(already_solved, np.eye(3)) * (1 + 1e-9)
 
 
 @pytest.mark.parametrize("table", ["penguins", "heart", "soybean", "vote"])
