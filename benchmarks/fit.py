@@ -19,7 +19,7 @@ Watch = Callable[[np.ndarray], None]
 Fit = Callable[..., tuple[np.ndarray, dict[str, float]]]
 
 EQUATION_4 = "penalty=0"
-OWN_SETTINGS: dict[str, dict[str, float]] = {
+OWN_SETTINGS: dict[str, dict[str, Any]] = {
     EQUATION_4: {"penalty": 0},
     "tuned": {"penalty": 0, "tol": 1e-3},
     "default": {},

@@ -42,7 +42,7 @@ def slider_faults(slider: Locator) -> Iterator[str]:
     if handle.is_disabled():
         yield "a slider is disabled"
         return
-    seen = []
+    seen: list[str | None] = []
     for position in [handle.input_value(), *map(str, range(slider.locator("img").count()))]:
         if seen:  # the first look is at the slider as the reader finds it
             handle.fill(position)

@@ -17,6 +17,7 @@ import sys
 import tempfile
 import traceback
 import zipfile
+from collections.abc import Sequence
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -84,7 +85,7 @@ def find_python(version: str) -> str:
     return str(max(pyenv.glob(f"versions/{version}.*/bin/python"), default=version))
 
 
-def make_environment(folder: Path, python: str, *installs: list[object]) -> Path:
+def make_environment(folder: Path, python: str, *installs: Sequence[object]) -> Path:
     """Make a virtual environment in `folder`, and return the folder of its programs."""
     run(*UV, "venv", "--python", python, "env", cwd=folder)
     for arguments in installs:

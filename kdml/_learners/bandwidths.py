@@ -95,7 +95,7 @@ def _blurs(densities: Densities, X: np.ndarray, y: np.ndarray, h: np.ndarray) ->
     """Tell whether held-out rows X, of classes y, show that some bandwidth in h is far too wide."""
     if len(y) < _LEAST_HELD_OUT:
         return False
-    for d in np.flatnonzero(~np.isnan(h)):
+    for d in np.flatnonzero(~np.isnan(h)).tolist():
         narrow, wide = (
             densities.estimate(d, X[:, d], width)[np.arange(len(y)), y].clip(_LEAST_PROBABILITY)
             for width in (h[d] / _TRIAL_RATIO, h[d])

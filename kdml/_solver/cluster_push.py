@@ -194,7 +194,8 @@ def _has_faint_pull(problem: Problem, is_weak: np.ndarray) -> bool:
     if not (is_weak.any() and differences.any()):
         return False
     spreads = np.linalg.svd(differences, compute_uv=False)
-    return np.count_nonzero(spreads > _RANK_ROUNDING * spreads[0]) > np.count_nonzero(~is_weak)
+    rank = np.count_nonzero(spreads > _RANK_ROUNDING * spreads[0])
+    return bool(rank > np.count_nonzero(~is_weak))
 
 
 def _on_sheet(reach: np.ndarray, members: np.ndarray) -> np.ndarray:

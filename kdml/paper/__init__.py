@@ -11,7 +11,8 @@ classes are the codes 0 to C - 1. Read the files in the order of the chapters.
    them together. `certificate` proves how near the optimum they come (chapter 12).
 4. The bandwidths: `bandwidth`, `criteria`.
 5. Rivals and relatives: `bregman` for ITML, and `energy` for the rule of chapter 8.
-6. Beyond the papers: `retrieval` scores a distance as a search engine would (chapter 13).
+6. Beyond the papers: `retrieval` scores a distance as a search engine would, by `recall_at_k` and
+   its relatives (chapter 13).
 
 This runs all of KDML on two columns, of which the first sets the class and the second is noise:
 
@@ -68,6 +69,7 @@ from kdml.paper.feature_maps import FeatureMap
 from kdml.paper.loss import Loss, count_active, objective, pull_matrix, row_gradient
 from kdml.paper.metric import distance_blocks, psd_root
 from kdml.paper.problem import make_problem
+from kdml.paper.retrieval import recall_at_k
 from kdml.paper.solving import PlainLMNN, solve
 from kdml.paper.targets import target_weights
 from kdml.paper.ties import knn_predict, majority_vote, neighbor_shares
@@ -94,6 +96,7 @@ __all__ = [
     "objective",
     "psd_root",
     "pull_matrix",
+    "recall_at_k",
     "row_gradient",
     "solve",
     "target_weights",

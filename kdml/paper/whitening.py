@@ -159,7 +159,7 @@ def _pull_root(problem: Problem, more_rows: np.ndarray) -> np.ndarray:
     for pairs in pieces(0, len(i), _QR_ROWS):
         differences = root_weight[pairs, None] * (problem.X[i[pairs]] - problem.X[j[pairs]])
         root = np.linalg.qr(np.r_[root, differences], mode="r")
-    return root
+    return np.asarray(root)
 
 
 def _varying_directions(W: np.ndarray) -> np.ndarray | None:

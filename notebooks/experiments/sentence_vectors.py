@@ -47,7 +47,7 @@ def embed(texts: list[str]) -> np.ndarray:
 
     # Each batch holds texts of one length, so that no time goes to padding.
     lengths = np.array([len(ids) for ids in tokens])
-    vectors = {}
+    vectors: dict[int, np.ndarray] = {}
     for length in np.unique(lengths):
         rows = np.flatnonzero(lengths == length)
         for batch in np.split(rows, range(_BATCH, len(rows), _BATCH)):

@@ -90,8 +90,9 @@ def test_units_and_offsets_leave_the_metric_alone(changed):
 
 
 def test_a_constant_column_and_the_labels_names_change_nothing():
-    wider = fit(np.c_[X, np.full(30, 0.1)], np.array(["z", "b", "k"])[y])
-    assert_allclose(wider.get_mahalanobis_matrix()[:3, :3], fit().get_mahalanobis_matrix())
+    wider = fit(np.c_[X, np.full(30, 0.1)], np.array(["z", "b", "k"])[y], tol=1e-12)
+    plain = fit(tol=1e-12).get_mahalanobis_matrix()
+    assert_allclose(wider.get_mahalanobis_matrix()[:3, :3], plain, atol=1e-6)
 
 
 @pytest.mark.parametrize(

@@ -34,5 +34,9 @@ def test_among_ninety_columns_the_search_finds_the_two_that_need_narrow_kernels(
     y = np.sin(6 * np.pi * X[:, 0]) + np.sin(8 * np.pi * X[:, 1]) > 0
     model = KDML(max_rounds=3, random_state=0).fit(X[:500], y[:500])
     assert set(np.argsort(model.bandwidths_)[:2]) == {0, 1}
-    Z = model.transform(X)
-    assert np.mean(knn_predict(Z[:500], y[:500].astype(int), Z[500:], 3) != y[500:]) < 0.15
+
+    def error(fitted):
+        Z = fitted.transform(X)
+        return np.mean(knn_predict(Z[:500], y[:500].astype(int), Z[500:], 3) != y[500:])
+
+    assert error(model) < error(KDML(max_rounds=0).fit(X[:500], y[:500])) / 2
