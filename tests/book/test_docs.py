@@ -9,14 +9,14 @@ import shlex
 from pathlib import Path
 
 import matplotlib
+import numpy as np
 import pandas as pd
 import pytest
 from matplotlib import pyplot as plt
 
-from experiments.drawing import in_words
 from experiments.table2 import beside_the_paper
 from kdml._cli.main import main
-from kdml.study import protocol
+from kdml.study import stats
 
 ROOT = Path(__file__).parents[2]
 BLOCK = re.compile(r"^( *)```(python|sh)\n(.*?)^\1```", re.MULTILINE | re.DOTALL)
@@ -107,37 +107,27 @@ def result(name):
     return pd.read_csv(ROOT / "results" / f"{name}.csv")
 
 
-def test_the_readme_has_the_stored_table_2():
-    folds = result("table2_folds").query("protocol == '5-fold'")
-    ours = folds.pivot_table("error", "dataset", "method")
-    printed = pd.read_csv(ROOT / "data" / "printed" / "kdml_table2.csv")
-    printed = printed.pivot(index="dataset", columns="method", values="mean")
-    ours = ours.loc[list(protocol.TABLES), list(protocol.METHODS)]
-    printed = printed.loc[list(protocol.TABLES), list(protocol.METHODS)]
-    ours.loc["**Mean**"] = ours.mean()
-    printed.loc["**Mean**"] = printed.mean()
-    lines = [f"| Table | {' | '.join(printed)} |", "|---|" + "--:|" * 7]
-    for name in ours.index:
-        cells = map("{:.1f} ({:.1f})".format, ours.loc[name], printed.loc[name])
-        lines.append(f"| {in_words(name)} | {' | '.join(cells)} |")
-    assert "\n".join(lines) in (ROOT / "README.md").read_text(encoding="utf-8")
+def words(page):
+    return " ".join((ROOT / page).read_text(encoding="utf-8").split())
 
 
-def test_the_readme_quotes_the_stored_results():
-    text = " ".join((ROOT / "README.md").read_text(encoding="utf-8").split())
+def test_the_readme_quotes_the_stored_findings():
     cells = beside_the_paper(result("table2_folds").query("protocol == '5-fold'"))
-    agrees = cells.loc[:, list(protocol.METHODS), :]["agrees"]
-    circles = result("circles").set_index(["layout", "method"])["seeds with no mistake"]
-    solved = circles["interleaved", "KDML_P"]
-    passes = result("ablation").query("method == 'LMNN, 3 passes'")["mean"].mean()
+    means = cells.groupby("method")[["ours", "paper"]].mean().loc[["KDML_E", "LMNN"]]
+    wide = result("wide_folds")
     sentences = [
-        f"{agrees.sum()} of the 49 cells",
-        f"{solved} of 40 seeds end with no held-out mistake",
-        f"three times has a mean error of {passes:.1f}%",
+        "KDML_E errs on {:.1f}% of the rows and LMNN on {:.1f}%".format(*means["ours"]),
+        "where it prints {:.1f}% and {:.1f}%".format(*means["paper"]),
+        f"{cells['agrees'].sum()} of its {len(cells)} error rates",
+        f"On {wide['dataset'].nunique()} other tables",
+        f"columns is {stats.across_tables(wide, 'KDML_E', 'Standardised+LMNN')} points",
     ]
-    for name, what in {"classifier": "Classes, log loss", "regressor": "Amounts, RMSE"}.items():
-        ratios = result(name).set_index("dataset")
-        means = ratios.loc["Geometric mean", ["kdml", "CatBoost, stopped early", "LightGBM"]]
-        figures = " | ".join(f"{ratio:.3f}" for ratio in [*means, ratios["kdml"].max()])
-        sentences.append(f"| {what} | {len(ratios) - 1} | {figures} |")
-    assert [sentence for sentence in sentences if sentence not in text] == []
+    assert [sentence for sentence in sentences if sentence not in words("README.md")] == []
+
+
+@pytest.mark.parametrize("model", ["classifier", "regressor"])
+@pytest.mark.parametrize("page", ["README.md", "docs/case-models.md"])
+def test_the_manual_quotes_the_stored_race_with_catboost(page, model):
+    ratios = result(model).set_index("dataset")["kdml"].drop("Geometric mean")
+    mean, low, high = np.exp(stats.t_test(np.log(ratios))[:3])
+    assert f"{mean:.2f} ({low:.2f} to {high:.2f})" in words(page)
