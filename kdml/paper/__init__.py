@@ -1,9 +1,9 @@
-"""The mathematics of the two papers, as functions of arrays. The book's chapters import it.
+"""The mathematics of LMNN and KDML, as functions of arrays. The book's chapters import it.
 
-It is whole, and needs only NumPy and SciPy (and cvxpy for the exact solver). The estimators
+It holds both methods in full, on NumPy and SciPy (and cvxpy for the exact solver). The estimators
 `kdml.DensityFeatures`, `kdml.LMNN` and `kdml.KDML` check their input, and then use these functions
-with faster sums and searches. The functions check nothing: a table is an array of floats, and
-classes are the codes 0 to C - 1. Read the files in the order of the chapters.
+with faster sums and searches. The functions take theirs on trust: a table is an array of floats,
+and classes are the codes 0 to C - 1. Read the files in the order of the chapters.
 
 1. Neighbours and metrics: `metric`, `ties`.
 2. Density features: `counts`, `densities`, `feature_maps`.

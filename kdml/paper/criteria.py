@@ -40,9 +40,9 @@ class Learner(Protocol):
 class TrainingLoss:
     """Algorithm 1's pseudo-code: equation 25 on the training rows, with M and the targets fixed.
 
-    As in section 4.2, the impostors that LMNN listed serve again for the gradient. They also serve
-    the line search: a list can only miss hinges, so a trial that fails on it has truly failed, and
-    only one that passes needs a new search.
+    `PlainLMNN` sums every triple. `kdml.LMNN` keeps a list of impostors instead, which serves again
+    for the gradient, as in section 4.2. It also serves the line search: a list can only miss
+    hinges, so a trial that fails on it has truly failed, and only one that passes needs a search.
     """
 
     phi: FeatureMap  # counted on these rows, or on a table that they are a sample of

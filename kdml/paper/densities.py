@@ -1,10 +1,10 @@
 """Estimates of P(class | value), one column at a time (equations 6 to 10, 19 to 23, 26, 35 to 37).
 
-Chapter 2 derives the estimates and chapter 4 their slopes. Two rules fill the paper's gaps:
+Chapter 2 derives the estimates and chapter 4 their slopes. The paper leaves two things unsaid:
 
 - Every estimate gets ``smoothing`` extra rows, spread over the classes like the training set.
   That settles ln 0, unseen levels and values far from the data.
-- A gap says nothing: it gets the class frequencies, as an unseen level does.
+- A gap in the table (NaN) says nothing: it gets the class frequencies, as an unseen level does.
 """
 
 from typing import Self
@@ -24,7 +24,9 @@ def feature_map(P: np.ndarray, kind: str) -> np.ndarray:
         return P
     if kind == "S":
         return np.sqrt(P)
-    return np.log(np.maximum(P, _TINY))
+    if kind == "E":
+        return np.log(np.maximum(P, _TINY))
+    raise ValueError(f"kind must be one of {KINDS}, not {kind!r}.")
 
 
 def class_shares(sums: np.ndarray, prior: np.ndarray, smoothing: float = 1.0) -> np.ndarray:
@@ -106,7 +108,10 @@ class Densities:
         return mean, sd
 
     def silverman(self) -> np.ndarray:
-        """Return each column's bandwidth by equation 26, or NaN if the column is categorical."""
+        """Return each column's bandwidth by equation 26, or NaN if the column is categorical.
+
+        With ``ranks=True`` it is measured in ranks from 0 to 1, and not in the column's units.
+        """
         n_rows = np.array([max(column.counts.sum(), 1) for column in self.columns])
         _, sd = self.spread()
         h = silverman_bandwidth(sd, n_rows)

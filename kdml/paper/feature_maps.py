@@ -16,8 +16,8 @@ class FeatureMap:
     """The map phi of section 3.1, from an encoded table and bandwidths to features."""
 
     densities: Densities
-    kind: str
-    raw_weight: float
+    kind: str  # "P" for the probabilities, "S" for their roots or "E" for their logarithms
+    raw_weight: float  # of the standardised columns, which are appended unless it is 0
 
     def features(self, X: np.ndarray, h: np.ndarray) -> np.ndarray:
         """Return phi of X (n_rows, n_columns) at h (n_columns,), with any raw columns last."""

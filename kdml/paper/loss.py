@@ -4,10 +4,11 @@ With D_ij the squared distance between rows i and j under M = L'L, the loss is
 
     E(M) = (1 - mu) sum_ij eta_ij D_ij  +  mu sum_ijl eta_ij [1 + D_ij - D_il]+.
 
-The first term, the pull, is linear in M: it is trace(C M). The second, the push, is linear in
-the distances of pairs between the corners of its hinges, with a slope for each pair: positive for
-a target, negative for an impostor. Call R[i] the sum of slope * (x_i - x_j) over the pairs that
-row i is in. Then the gradient in M is X'R, and the gradient in row i is 2 M R[i].
+Here eta_ij is 1 if j is a target of i, l runs over the rows of other classes than i's, and the
+hinge [z]+ is max(z, 0). The first term, the pull, is linear in M: it is trace(C M). The second is
+the push. While no hinge switches on or off, it is linear in the distances, with a slope for each
+pair: positive for a target, negative for an impostor. Call R[i] the sum of slope * (x_i - x_j) over
+the pairs that row i is in. Then the push's gradient in M is X'R, and in row i it is 2 M R[i].
 
 `push_all` looks at every triple. The estimators give `Loss` a faster sum with the same answer.
 """
@@ -175,7 +176,4 @@ def row_gradient(problem: Problem, L: np.ndarray, push: PushSum = push_all) -> n
 
 def count_active(problem: Problem, L: np.ndarray, push: PushSum = push_all) -> tuple[int, int]:
     """Return how many triples have a positive hinge (equation 32), and how many there are."""
-    class_sizes = np.bincount(problem.y, problem.count)
-    n_others = problem.count.sum() - class_sizes[problem.y]
-    n_triples = problem.targets.sum(axis=1) @ n_others
-    return round(push(problem, L, SHARP).n_active), round(n_triples)
+    return round(push(problem, L, SHARP).n_active), round(problem.n_triples())

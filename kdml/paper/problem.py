@@ -65,6 +65,12 @@ class Problem:
         is_impostor = (self.y[i] != self.y) & (self.group[i] == self.group)
         return self.targets.data[pairs, None] * self.count * is_impostor
 
+    def n_triples(self) -> float:
+        """Return the number of triples of a row, one of its targets and a row of another class."""
+        class_sizes = np.bincount(self.y, self.count)
+        n_others = self.count.sum() - class_sizes[self.y]
+        return float(self.targets.sum(axis=1) @ n_others)
+
     def has_triples(self) -> bool:
         """Tell whether some row has a target, and some group has rows of two classes."""
         classes_meet = (np.diff(self.y) != 0) & (np.diff(self.group) == 0)
@@ -81,6 +87,10 @@ class TripletProblem(Problem):
         """Return how often each row (m, n) is given as the far row of m of the target pairs."""
         pair, l, weight = self.given
         return csr_array((weight, (pair, l)), (self.targets.nnz, len(self.X)))[pairs].toarray()
+
+    def n_triples(self) -> float:
+        """Return the number of triplets, with their repeats."""
+        return float(self.given.weight.sum())
 
     def has_triples(self) -> bool:
         """Tell whether any triplet is left."""
@@ -114,7 +124,7 @@ def make_problem(
     k : int
         The number of targets.
     mu : float
-        The weight of the push term.
+        The weight of the push, from 0 up to but not including 1. The pull gets 1 - mu.
     penalty : float
         The loss gains this multiple of trace(M).
     max_rows : int

@@ -40,9 +40,10 @@ def check_size(n_rows: int, rank: int = 0) -> None:
 
 
 def sdp_rounds(loss: Loss, L: np.ndarray) -> Iterator[tuple[np.ndarray, float, float]]:
-    """Solve growing programmes until no triple is violated, given a first guess L.
+    """Solve growing programmes from a first guess L, until one holds every violated triple.
 
-    After each programme, yield its L, the loss there and a bound on the optimum.
+    After each programme, yield its L, the loss there and a bound on the optimum. The pull matrix
+    must be positive definite, as it is after `whiten`.
     """
     problem = loss.problem
     X = problem.X

@@ -27,7 +27,7 @@ class Solution:
     L: np.ndarray  # M = L'L
     objective: float = np.inf  # equation 4 at L, over all triples
     bound: float = 0.0  # no M has a lower objective
-    listed_push: PushSum | None = None  # sums the triples that the solver last kept a list of
+    listed_push: PushSum | None = None  # sums a fast solver's list of impostors, if it has one
 
     @property
     def gap(self) -> float:

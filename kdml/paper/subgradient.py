@@ -52,7 +52,7 @@ class Descent:
         self._inverse = self._basis
 
     def restart(self) -> None:
-        """Evaluate the loss at M, and choose the basis anew. This comes before the first step."""
+        """Evaluate the loss at M, and choose the basis: at the start, and then at intervals."""
         self.value = self.loss(self.L)
         values, axes = np.linalg.eigh(self._M)
         stretch = (1 + values.clip(0) / max(values.mean(), _TINY)) ** _STRETCH
@@ -80,7 +80,10 @@ class Descent:
 
 
 def subgradient_steps(loss: Loss, L: np.ndarray) -> Iterator[tuple[np.ndarray, float, float]]:
-    """Descend from L for ever. After each step, yield L, its loss and a bound on the optimum."""
+    """Descend from L for ever. After each step, yield L, its loss and a bound on the optimum.
+
+    The pull matrix must be positive definite, as it is after `whiten`.
+    """
     descent = Descent(loss, L)
     certificate = MeanCertificate(loss.C)
     while True:

@@ -197,7 +197,7 @@ def _free_groups(
     free = null - basis @ ((W[i] - W[j]).T @ (weight * (F[i] - F[j])))  # take out what is pulled
     F = X @ free
 
-    # A row has its own rounding, and the directions carry that of the usual rows.
+    # Allow for each row's rounding, and for the directions' own, judged by the columns' medians.
     magnitude = np.abs(problem.X)
     usual = np.array([np.median(x[x > 0]) if x.any() else 0 for x in magnitude.T])
     usual = usual * (1 + np.linalg.norm(W, axis=1, keepdims=True))

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from kdml._core.sampling import stratified_sample
 from kdml.paper.loss import Loss, count_active, objective, row_gradient
-from kdml.paper.problem import make_problem
+from kdml.paper.problem import make_problem, make_triplet_problem
 from kdml.paper.targets import target_weights
 from kdml.paper.ties import knn_predict, majority_vote, neighbor_shares
 from tests.references import blobs, by_loops
@@ -31,6 +31,8 @@ def test_worked_example():
     problem = make_problem(np.array([[0.0], [1], [2], [4]]), np.array([0, 0, 1, 1]), k=1)
     assert objective(problem, np.eye(1)) == pytest.approx(0.5 * 10 + 0.5 * 6)
     assert count_active(problem, np.eye(1)) == (3, 8)
+    triplets = make_triplet_problem(problem.X, np.array([[0, 1, 3], [2, 3, 1], [2, 3, 1]]))
+    assert count_active(triplets, np.eye(1)) == (2, 3)
 
 
 def test_gradients_match_finite_differences():
