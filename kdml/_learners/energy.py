@@ -12,12 +12,14 @@ from kdml._learners.base import require_numbers
 from kdml._learners.fitting import MAX_ROWS, fit_to_classes
 from kdml._learners.lmnn import LMNN
 from kdml._learners.records import Saveable
-from kdml._learners.tuning import in_scaled_units
+from kdml._learners.tuning import in_scaled_units, is_auto
+from kdml._learners.units import fence
 from kdml._solver.kernels import sum_intrusions
 from kdml._solver.nearest import nearest_classmates
 from kdml._table import accuracy, check_training, query_table, set_schema
 from kdml.paper.energy import energies
-from kdml.paper.problem import make_problem
+from kdml.paper.metric import pair_distances
+from kdml.paper.problem import Problem, make_problem
 
 
 class EnergyClassifier(ClassifierMixin, Saveable):
@@ -44,7 +46,8 @@ class EnergyClassifier(ClassifierMixin, Saveable):
     lmnn_ : LMNN
         The fitted metric.
     problem_ : Problem
-        The training rows, times ``lmnn_.scale_``, and the targets of LMNN's last pass.
+        The training rows, times ``lmnn_.scale_``, and the targets of LMNN's last pass. With
+        ``penalty="auto"``, it lacks any row that lies far from all the others of its class.
     classes_ : ndarray of shape (n_classes,)
 
     Examples
@@ -74,9 +77,9 @@ class EnergyClassifier(ClassifierMixin, Saveable):
         lmnn = LMNN() if self.lmnn is None else clone(self.lmnn)
         problem = fit_to_classes(lmnn, training).problem
         if lmnn.sample_ is not None:  # the metric came from a sample, but every row votes
-            rows = training.table * lmnn.scale_
-            settings = lmnn.n_neighbors, lmnn.mu, lmnn.penalty_, MAX_ROWS
-            problem = make_problem(rows, training.codes, *settings, search=nearest_classmates)
+            problem = _problem(lmnn, training.table * lmnn.scale_, training.codes)
+        if is_auto(lmnn.penalty):
+            problem = _without_strays(lmnn, problem)
 
         self.problem_ = problem
         self.classes_ = training.classes
@@ -115,3 +118,27 @@ class EnergyClassifier(ClassifierMixin, Saveable):
             margin=self.margin,
             intrusions=sum_intrusions,
         )
+
+
+def _problem(lmnn: LMNN, rows: np.ndarray, y: np.ndarray) -> Problem:
+    """Set up a fitted LMNN's problem on other rows, which are in its units."""
+    settings = lmnn.n_neighbors, lmnn.mu, lmnn.penalty_, MAX_ROWS
+    return make_problem(rows, y, *settings, search=nearest_classmates)
+
+
+def _without_strays(lmnn: LMNN, problem: Problem) -> Problem:
+    """Leave out the rows whose targets are far more distant than is usual in their class.
+
+    Every query would invade such a row's margin, and could escape that charge only by taking its
+    class. So one placeholder value would decide all the answers.
+    """
+    Z = problem.mapped(in_scaled_units(lmnn.components_, lmnn.scale_)).X
+    i, j = problem.target_pairs()
+    reach = np.zeros(len(Z))
+    np.maximum.at(reach, i, np.sqrt(1 + pair_distances(Z, i, j)))
+    limits = np.array([fence(reach[problem.y == c]) for c in range(problem.y.max() + 1)])
+    is_stray = reach > limits[problem.y]
+    if not is_stray.any():
+        return problem
+    kept = np.repeat(np.arange(len(Z)), problem.count.astype(int) * ~is_stray)
+    return _problem(lmnn, problem.X[kept], problem.y[kept])

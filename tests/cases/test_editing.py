@@ -70,6 +70,15 @@ def test_rows_in_another_unit_are_refused(X, y, message):
     assert len(regressor.cases_) == len(PAST)
 
 
+def test_a_column_that_passes_near_zero_is_refused_in_a_larger_unit():
+    random = np.random.default_rng(0)
+    X = pd.DataFrame({"age": random.uniform(0, 80, 230), "area": random.uniform(40, 200, 230)})
+    y = 2 * X["area"] - X["age"] + 100 + random.normal(0, 5, 230)
+    regressor = kdml.KDMLRegressor(random_state=0).fit(X[:200], y[:200])
+    with pytest.raises(ValueError, match=r"'age'.*another unit"):
+        regressor.add(X.assign(age=12 * X["age"])[200:], y[200:])
+
+
 def test_one_value_near_zero_is_no_other_unit():
     random = np.random.default_rng(0)
     X = pd.DataFrame({"signed": random.normal(size=60), "share": random.random(60)})
@@ -191,6 +200,8 @@ def test_a_column_that_was_left_out_plays_no_part(tmp_path):
     assert_allclose(loaded.predict(numbered), regressor.predict(new))
     assert loaded.unusual(numbered).equals(regressor.unusual(new))
     effects = loaded.why(numbered).query("column in ['row', 'price']")["effect"]
-    assert_allclose(effects, 0, atol=1e-12)
+    assert not effects.any()
+    with pytest.raises(ValueError, match="calls the target 'outcome'"):
+        loaded.similar(new, where="cost < 5")
     with pytest.raises(ValueError, match="'row' was left out"):
         loaded.similar(new, where="row < 5")

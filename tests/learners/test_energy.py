@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.datasets import load_iris
 from sklearn.model_selection import GridSearchCV
 from sklearn.utils.estimator_checks import check_estimator
 
@@ -143,3 +144,12 @@ def test_a_bad_parameter_is_named(bad):
 
 def test_scikit_learns_checks():
     check_estimator(EnergyClassifier(), on_skip=None)
+
+
+@pytest.mark.parametrize("placeholder", [99, 9999, 999999999])
+@pytest.mark.parametrize("cells", [(0, 0), (30, slice(None)), ([0, 1, 60], 2)])
+def test_a_placeholder_does_not_decide_the_answers(placeholder, cells):
+    X, y = load_iris(return_X_y=True)
+    past = X[::2].copy()
+    past[cells] = placeholder
+    assert EnergyClassifier().fit(past, y[::2]).score(X[1::2], y[1::2]) > 0.9

@@ -145,7 +145,10 @@ class _Filter:
             if classes is not None:
                 column = Column(name, "category", [to_json_value(label) for label in classes])
             return _Cells(column, self.casebook.outcomes.astype(float))
-        d = names.index(name) if name in names else self.schema.position(name)
+        try:
+            d = names.index(name) if name in names else self.schema.position(name)
+        except ValueError as error:
+            raise ValueError(f"{error} A filter calls the target 'outcome'.") from None
         refuse_left_out(self.schema.columns[d])
         return _Cells(self.schema.columns[d], self.casebook.table[:, d])
 

@@ -95,8 +95,9 @@ def _effects_of_adjustment(
     effects = trend.split(np.full(len(new_terms), at_mean_row), new_terms - mean_terms)
     # Adjusted by percentages, the mean row's amount is not the mean amount. The difference comes
     # from the variance of the columns' terms, so they share it in that proportion.
-    variances = weights @ np.square(terms - mean_terms) + _TINY
-    return effects + (at_mean_row - weights @ casebook.outcomes) * variances / variances.sum()
+    variances = weights @ np.square(terms - mean_terms)
+    shares = variances / (variances.sum() or 1)
+    return effects + (at_mean_row - weights @ casebook.outcomes) * shares
 
 
 def _effects_of_weights(

@@ -176,8 +176,9 @@ def _odd_rows(
     if not len(past) or not is_known.any():
         return np.zeros(len(new), bool), 0.0
     deviations = past - np.median(past)
-    odd_size = 1.5 * np.quantile(np.abs(deviations), 1 - _TAIL)
     for sign in (1, -1):
+        # Each side has its own tail, since values near 0 make the lower one long.
+        odd_size = 1.5 * np.quantile(sign * deviations, 1 - _TAIL)
         shifts = sign * (new - np.median(past))
         extreme = np.max(sign * deviations)
         is_odd = shifts > np.maximum(least, odd_size)
