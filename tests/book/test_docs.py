@@ -116,9 +116,9 @@ def test_the_readme_quotes_the_stored_findings():
     means = cells.groupby("method")[["ours", "paper"]].mean().loc[["KDML_E", "LMNN"]]
     wide = result("wide_folds")
     sentences = [
-        "KDML_E errs on {:.1f}% of the rows and LMNN on {:.1f}%".format(*means["ours"]),
-        "where it prints {:.1f}% and {:.1f}%".format(*means["paper"]),
-        f"{cells['agrees'].sum()} of its {len(cells)} error rates",
+        "KDML_E errs on {:.0f}% of the rows and LMNN on {:.0f}%".format(*means["ours"]),
+        "where it prints {:.0f}% and {:.0f}%".format(*means["paper"]),
+        f"About {round(cells['agrees'].sum(), -1)} of its {len(cells)} error rates",
         f"On {wide['dataset'].nunique()} other tables",
         f"columns is {stats.across_tables(wide, 'KDML_E', 'Standardised+LMNN')} points",
     ]
