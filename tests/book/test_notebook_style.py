@@ -15,6 +15,7 @@ FIRST_PAGE, *CHAPTERS = sorted(FOLDER.glob("[0-9]*.ipynb"))
 SYLLABUS = (FOLDER / "syllabus.md").read_text(encoding="utf-8")
 BIBLIOGRAPHY = (FOLDER / "bibliography.md").read_text(encoding="utf-8")
 SOURCES = {name.replace(" ", "-") for name in re.findall(r"### (.+)", BIBLIOGRAPHY)}
+SECTIONS = {name.replace(" ", "-") for name in re.findall(r"^## (.+)", BIBLIOGRAPHY, re.MULTILINE)}
 PICTURE = new_output("display_data", {"image/png": ""})
 EXPLANATION = r"# (?!Solution \(click)"  # a comment, other than the cover of a folded solution
 CAPTION = new_markdown_cell("**Figure.** What it shows.")
@@ -108,7 +109,8 @@ def test_a_chapter_ends_with_two_to_four_exercises(path):
 
 @each_notebook
 def test_a_chapter_cites_sources_that_the_bibliography_has(path):
-    assert set(re.findall(r"bibliography\.md#([\w-]+)", prose(cells(path)))) - SOURCES == set()
+    cited = set(re.findall(r"bibliography\.md#([\w-]+)", prose(cells(path))))
+    assert cited - SOURCES - SECTIONS == set()
 
 
 def test_each_source_in_the_bibliography_is_cited():
