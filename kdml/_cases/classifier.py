@@ -113,7 +113,8 @@ class KDMLClassifier(ClassifierMixin, CaseModel):
         The sets are conformal: the promise holds on average over the new rows of each class, if
         they are drawn as the training rows were. A class needs 9 training rows for a coverage of
         0.9, and 99 for 0.99. A set is larger where the row has a blank in a column that matters.
-        No set is empty, so the sets of a very accurate model are right more often than asked.
+        Every set holds the predicted class, so a class that is seldom mistaken is covered more
+        often than asked.
 
         Parameters
         ----------

@@ -91,7 +91,7 @@ def test_sets_and_intervals_cover_what_was_asked(task, coverage):
     truth = NEW_Y[task].to_numpy()
     if task == "classes":
         is_covered = model.predict_set(NEW, coverage)[truth[:, None] == model.classes_]
-        coverage = max(coverage, model.score(NEW, truth))  # since no set is empty
+        coverage = max(coverage, model.score(NEW, truth))  # since a set holds the prediction
     else:
         low, high = model.predict_interval(NEW, coverage).T
         is_covered = (low <= truth) & (truth <= high)
@@ -115,3 +115,16 @@ def test_intervals_widen_where_the_cases_disagree():
 def test_an_impossible_coverage(coverage):
     with pytest.raises(ValueError, match="coverage should be a share between 0 and 1"):
         fitted("classes").predict_set(NEW[:1], coverage)
+
+
+def test_a_set_holds_the_prediction_and_only_grows_with_the_coverage():
+    random = np.random.default_rng(0)
+    table = pd.DataFrame(random.normal(size=(1600, 2)), columns=["a", "b"])
+    labels = (table["a"] + 0.7 * random.normal(size=1600) > 1.5).astype(int)  # one class is rare
+    model = estimator("classes").fit(table[:600], labels[:600])
+    smaller = model.predict(table[600:])[:, None] == model.classes_
+    for coverage in (0.3, 0.6, 0.8, 0.9, 0.97):
+        sets = model.predict_set(table[600:], coverage)
+        assert sets[smaller].all()
+        smaller = sets
+    assert smaller.sum() > len(smaller)

@@ -16,9 +16,9 @@ def sets(fitted: Fitted, table: np.ndarray, coverage: float) -> np.ndarray:
     vectors = fitted.space.embed(table)
     shares = fitted.vote.answers(vectors, fitted.casebook)
     is_in = within_threshold(shares, thresholds)
-    rows = np.flatnonzero(~is_in.any(axis=1))
-    if len(rows) and fitted.calibration.classes is not None:  # release 1.1's keep their empty sets
-        is_in[rows, winners(shares[rows], vectors[rows], fitted.casebook)] = True
+    if fitted.calibration.classes is not None:  # release 1.1's keep their empty sets
+        # A common class has a strict threshold, which it can miss even where it wins the vote.
+        is_in[np.arange(len(table)), winners(shares, vectors, fitted.casebook)] = True
     return is_in
 
 
