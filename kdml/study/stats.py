@@ -29,7 +29,8 @@ class Difference(NamedTuple):
     p: float
 
     def __str__(self) -> str:
-        return f"{self.difference:+z.1f} [{self.low:+z.1f}, {self.high:+z.1f}]"
+        # An end that rounds to zero keeps its sign, which says whether the interval covers zero.
+        return f"{self.difference:+z.1f} [{self.low:+.1f}, {self.high:+.1f}]"
 
 
 class _Mean(NamedTuple):
