@@ -120,7 +120,7 @@ def test_the_readme_quotes_the_stored_findings():
         "where it prints {:.0f}% and {:.0f}%".format(*means["paper"]),
         f"About {round(cells['agrees'].sum(), -1)} of its {len(cells)} error rates",
         f"On {wide['dataset'].nunique()} other small tables",
-        f"columns is {stats.across_tables(wide, 'KDML_E', 'Standardised+LMNN')} points",
+        f"about {stats.across_tables(wide, 'KDML_E', 'Standardised+LMNN').difference:.1f} points",
     ]
     assert [sentence for sentence in sentences if sentence not in words("README.md")] == []
 
